@@ -1,0 +1,3 @@
+module github.com/eddy/eddy
+
+go 1.27.3
