@@ -21,7 +21,7 @@ func IsPermanent(err error) bool {
 	return ok
 }
 
-// After marks err with the least time to wait before the next attempt, as an
+// After marks err with the time to wait before the next attempt, as an
 // HTTP Retry-After header does. The wait replaces the policy's backoff, but the
 // policy still decides whether to retry, and its [Policy.Cap] still applies. A
 // wait of zero or less leaves the backoff in force. The message is unchanged,
