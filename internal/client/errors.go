@@ -1,0 +1,116 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// Class says what a running pipeline does about an error from the client.
+type Class int
+
+const (
+	// Transient errors pass with time, and are waited out. A missing topic is
+	// one, because it can be created.
+	Transient Class = iota
+	// RecordSpecific errors reject one record, or the batch it was sent in.
+	RecordSpecific
+	// Fatal errors stop the run: the client is unusable, or is not allowed to
+	// do what it was asked.
+	Fatal
+)
+
+// Classify returns the class of an error from the client, however it is
+// wrapped. An error that it does not know is [Transient].
+func Classify(err error) Class {
+	if errors.Is(err, errHeaderName) {
+		return RecordSpecific
+	}
+	e, ok := errors.AsType[ck.Error](err)
+	if !ok {
+		return Transient
+	}
+	if e.IsFatal() || isForbidden(e.Code()) {
+		return Fatal
+	}
+	switch e.Code() {
+	case ck.ErrMsgSizeTooLarge, ck.ErrRecordListTooLarge, ck.ErrInvalidMsgSize, ck.ErrInvalidRecord,
+		ck.ErrInvalidTimestamp, ck.ErrInvalidMsg: // older brokers give the last for a null key on a compacted topic
+		return RecordSpecific
+	case ck.ErrFatal, ck.ErrFenced, ck.ErrFencedInstanceID, ck.ErrUnreleasedInstanceID, ck.ErrProducerFenced,
+		ck.ErrSaslAuthenticationFailed, ck.ErrUnsupportedSaslMechanism, ck.ErrTopicException,
+		ck.ErrInvalidGroupID, ck.ErrInvalidSessionTimeout, ck.ErrInconsistentGroupProtocol, ck.ErrUnsupportedAssignor,
+		ck.ErrInvalidRequiredAcks, ck.ErrUnsupportedVersion, ck.ErrUnsupportedForMessageFormat,
+		ck.ErrUnsupportedCompressionType, ck.ErrAutoOffsetReset:
+		return Fatal
+	case ck.ErrAuthentication:
+		// The client uses this code too when the connection drops during a
+		// login, as when a broker restarts, and when no token could be had.
+		if mentions(e, "Local: ", "Disconnected", noToken) {
+			return Transient
+		}
+		return Fatal
+	default:
+		return Transient
+	}
+}
+
+const noToken = "Failed to acquire SASL OAUTHBEARER token" //nolint:gosec // The client's message, not a credential.
+
+func isForbidden(code ck.ErrorCode) bool {
+	return code == ck.ErrTopicAuthorizationFailed || code == ck.ErrGroupAuthorizationFailed ||
+		code == ck.ErrClusterAuthorizationFailed || code == ck.ErrTransactionalIDAuthorizationFailed
+}
+
+func mentions(e ck.Error, phrases ...string) bool {
+	for _, phrase := range phrases {
+		if strings.Contains(e.Error(), phrase) {
+			return true
+		}
+	}
+	return false
+}
+
+// Explain returns an error from the client without the cluster's secrets, and
+// with its cause and fix where they are known. It keeps its [Class] and code.
+// Other errors, and nil, are returned as they are.
+func (s *support) Explain(err error) error {
+	e, ok := err.(ck.Error) //nolint:errorlint // Only the client's own text is rewritten.
+	if !ok {
+		return err
+	}
+	if text := s.secrets.Scrub(e.Error()); text != e.Error() {
+		e = ck.NewError(e.Code(), strings.TrimPrefix(text, "Fatal error: "), e.IsFatal())
+	}
+	cause, fix := diagnose(e)
+	if cause == "" {
+		return e
+	}
+	return fmt.Errorf("%s (%w); %s", cause, e, fix)
+}
+
+func diagnose(e ck.Error) (cause, fix string) {
+	switch code := e.Code(); {
+	case isForbidden(code):
+		return "not authorized", "grant this login the ACL that it lacks, or use another login"
+	case mentions(e, noToken):
+		return "no OAuth token", "check the token source, and that its tokens have a value and a future expiry"
+	case code == ck.ErrAuthentication || code == ck.ErrSaslAuthenticationFailed || code == ck.ErrUnsupportedSaslMechanism:
+		return "the login was refused", "check sasl.mechanisms and the credentials"
+	case code == ck.ErrSsl || code == ck.ErrTransport && mentions(e, "SSL handshake failed", "in state SSL_HANDSHAKE"):
+		return "TLS failed", "check that the port speaks TLS, that ssl.ca.location holds the broker's CA, and that its certificate names the host"
+	case code == ck.ErrTransport && mentions(e, "in state AUTH"):
+		return "the broker hung up during the login", "check sasl.mechanisms and the credentials"
+	case code == ck.ErrBadMsg && mentions(e, "Invalid response size"),
+		code == ck.ErrTransport && mentions(e, "in state APIVERSION_QUERY", "in state UP"):
+		return "the connection was dropped", "if that lasts, check that the port is Kafka's, and that security.protocol matches its TLS and SASL settings"
+	case code == ck.ErrTransport || code == ck.ErrResolve || code == ck.ErrAllBrokersDown:
+		return "the broker is unreachable", "check Cluster.Brokers, that the broker is running, and that its advertised.listeners can be reached from here"
+	case code == ck.ErrFencedInstanceID || code == ck.ErrUnreleasedInstanceID:
+		return "another member has this group.instance.id", "give each process its own"
+	default:
+		return "", ""
+	}
+}

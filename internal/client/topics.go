@@ -1,0 +1,191 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/kafka"
+)
+
+const (
+	inspectTimeout = 5 * time.Second
+	limitsTimeout  = 2 * time.Second
+	createTimeout  = 15 * time.Second
+	recheckEvery   = 100 * time.Millisecond
+)
+
+// Topic is what [Inspect] learns of a topic.
+type Topic struct {
+	Partitions int
+	// MaxMessageBytes is the broker's limit on a batch, or 0 if it would not say.
+	MaxMessageBytes int
+}
+
+// MissingTopicsError lists topics that do not exist.
+type MissingTopicsError struct {
+	Topics []string
+}
+
+// Error names the topics and the fix.
+func (e *MissingTopicsError) Error() string {
+	if len(e.Topics) == 1 {
+		return fmt.Sprintf("topic %s does not exist; create it, or correct its name", e.Topics[0])
+	}
+	return fmt.Sprintf("topics %s do not exist; create them, or correct their names", strings.Join(e.Topics, ", "))
+}
+
+var legalTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// ValidateTopic returns an error if Kafka does not allow the name. Check every
+// name before it reaches the client, which panics on a very long one.
+func ValidateTopic(name string) error {
+	if !legalTopic.MatchString(name) || name == "." || name == ".." {
+		return fmt.Errorf(`kafka: %.260q is not a legal topic name; use 1 to 249 of a-z, A-Z, 0-9, ".", "_" and "-"`, name)
+	}
+	return nil
+}
+
+// Inspect checks within about 5 s that the cluster can be used and that the
+// topics, if any, exist. If some do not, it returns the others together with a
+// [*MissingTopicsError]. For other failures see [WithAdmin].
+//
+// It needs only the right to describe the topics, so a missing right to read or
+// write shows later.
+func Inspect(ctx context.Context, c kafka.Cluster, topics ...string) (found map[string]Topic, err error) {
+	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
+	for _, name := range topics {
+		if err := ValidateTopic(name); err != nil {
+			return nil, err
+		}
+	}
+	err = WithAdmin(ctx, c, inspectTimeout, func(ctx context.Context, admin *ck.AdminClient) (err error) {
+		if len(topics) == 0 {
+			_, err = admin.DescribeCluster(ctx)
+			return err
+		}
+		found, err = describeWhenReady(ctx, admin, topics, false)
+		addLimits(ctx, admin, found)
+		return err
+	})
+	return found, err
+}
+
+// describeWhenReady repeats describe until the answer is one that lasts.
+func describeWhenReady(ctx context.Context, admin *ck.AdminClient, topics []string, awaitMissing bool) (map[string]Topic, error) {
+	for {
+		found, err := describe(ctx, admin, topics)
+		_, missing := errors.AsType[*MissingTopicsError](err)
+		if err == nil || missing && !awaitMissing || Classify(err) != Transient {
+			return found, err
+		}
+		select {
+		case <-ctx.Done():
+			return found, err
+		case <-time.After(recheckEvery):
+		}
+	}
+}
+
+func describe(ctx context.Context, admin *ck.AdminClient, topics []string) (map[string]Topic, error) {
+	result, err := admin.DescribeTopics(ctx, ck.NewTopicCollectionOfTopicNames(topics))
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]Topic{}
+	var missing []string
+	for _, t := range result.TopicDescriptions {
+		switch t.Error.Code() {
+		case ck.ErrNoError:
+			found[t.Name] = Topic{Partitions: len(t.Partitions)}
+		case ck.ErrUnknownTopicOrPart, ck.ErrUnknownTopic:
+			missing = append(missing, t.Name)
+		case ck.ErrTopicAuthorizationFailed:
+			return nil, fmt.Errorf("not authorized for topic %s (%w); grant this login Describe on it, with Read or Write", t.Name, t.Error)
+		default:
+			return nil, fmt.Errorf("describe topic %s: %w", t.Name, t.Error)
+		}
+	}
+	if missing != nil {
+		return found, &MissingTopicsError{missing}
+	}
+	return found, nil
+}
+
+// addLimits fills in MaxMessageBytes where it can. Many logins may not read a
+// topic's configuration, and nothing depends on it.
+func addLimits(ctx context.Context, admin *ck.AdminClient, topics map[string]Topic) {
+	if len(topics) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, limitsTimeout)
+	defer cancel()
+	var resources []ck.ConfigResource
+	for name := range topics {
+		resources = append(resources, ck.ConfigResource{Type: ck.ResourceTopic, Name: name})
+	}
+	results, _ := admin.DescribeConfigs(ctx, resources)
+	for _, r := range results {
+		if limit, err := strconv.Atoi(r.Config["max.message.bytes"].Value); err == nil {
+			topics[r.Name] = Topic{topics[r.Name].Partitions, limit}
+		}
+	}
+}
+
+// NewTopic describes a topic for [CreateTopics].
+type NewTopic struct {
+	Name string
+	// Partitions and ReplicationFactor default to the broker's.
+	Partitions, ReplicationFactor int
+	Config                        map[string]string
+}
+
+// CreateTopics creates the topics and waits, up to 15 s, until they show in the
+// cluster's metadata. One that exists already is left as it is.
+func CreateTopics(ctx context.Context, c kafka.Cluster, topics ...NewTopic) error {
+	var names []string
+	var specs []ck.TopicSpecification
+	for _, t := range topics {
+		if err := ValidateTopic(t.Name); err != nil {
+			return err
+		}
+		if !slices.Contains(names, t.Name) {
+			names = append(names, t.Name)
+			specs = append(specs, ck.TopicSpecification{
+				Topic: t.Name, NumPartitions: orBrokerDefault(t.Partitions), ReplicationFactor: orBrokerDefault(t.ReplicationFactor), Config: t.Config,
+			})
+		}
+	}
+	if len(specs) == 0 {
+		return nil
+	}
+	return WithAdmin(ctx, c, createTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
+		results, err := admin.CreateTopics(ctx, specs)
+		if err != nil {
+			return err
+		}
+		for _, r := range results {
+			if code := r.Error.Code(); isForbidden(code) {
+				return fmt.Errorf("not authorized to create topic %s (%w); grant this login Create, or have the topic created for it", r.Topic, r.Error)
+			} else if code != ck.ErrNoError && code != ck.ErrTopicAlreadyExists {
+				return fmt.Errorf("create topic %s: %w", r.Topic, r.Error)
+			}
+		}
+		_, err = describeWhenReady(ctx, admin, names, true)
+		return err
+	})
+}
+
+func orBrokerDefault(n int) int {
+	if n == 0 {
+		return -1
+	}
+	return n
+}
