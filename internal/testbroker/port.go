@@ -1,0 +1,41 @@
+package testbroker
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+)
+
+// A reservedPort is a loopback port that the kernel gives to nobody else, even while nothing
+// listens on it, so that a stopped broker refuses connections and can still come back.
+// An open connection to the port holds it; a listener can bind beside that.
+type reservedPort struct {
+	address          netip.AddrPort
+	dialed, accepted net.Conn
+}
+
+func reservePort() (*reservedPort, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+
+	address, err := netip.ParseAddrPort(listener.Addr().String())
+	if err != nil {
+		return nil, err
+	}
+	dialed, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(address))
+	if err != nil {
+		return nil, err
+	}
+	accepted, err := listener.Accept()
+	if err != nil {
+		return nil, errors.Join(err, dialed.Close())
+	}
+	return &reservedPort{address: address, dialed: dialed, accepted: accepted}, nil
+}
+
+func (p *reservedPort) release() error {
+	return errors.Join(p.dialed.Close(), p.accepted.Close())
+}

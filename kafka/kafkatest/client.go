@@ -1,0 +1,79 @@
+package kafkatest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/eddy/eddy/kafka"
+)
+
+const pollInterval = 20 * time.Millisecond
+
+// Client fills and inspects topics. It is safe for concurrent use.
+// Its calls wait out an unreachable broker until their context ends.
+type Client struct {
+	options []kgo.Opt
+	client  *kgo.Client
+	admin   *kadm.Client
+}
+
+// Dial returns a client of any cluster; it connects on first use, and the caller closes it.
+//
+// Of the cluster's properties it reads security.protocol, sasl.mechanism, sasl.username,
+// sasl.password, ssl.ca.pem, ssl.certificate.pem and ssl.key.pem, and fails if they are malformed.
+func Dial(cluster kafka.Cluster) (*Client, error) {
+	options, err := connectOptions(cluster)
+	if err != nil {
+		return nil, fmt.Errorf("kafkatest: %w", err)
+	}
+	client, err := kgo.NewClient(options...)
+	if err != nil {
+		return nil, fmt.Errorf("kafkatest: %w", err)
+	}
+	return &Client{options: options, client: client, admin: kadm.NewClient(client)}, nil
+}
+
+// Close closes the client's connections.
+func (c *Client) Close() { c.client.Close() }
+
+// A finalError ends poll although Kafka counts its cause as temporary.
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// poll repeats try until it succeeds or Kafka refuses for good. If ctx ends first,
+// the error tells what try last saw.
+func poll[T any](ctx context.Context, what string, try func() (T, error)) (T, error) {
+	var zero T
+	var last error
+	for {
+		result, err := try()
+		if err == nil {
+			return result, nil
+		}
+		if isFinal(err) {
+			return zero, fmt.Errorf("kafkatest: %s: %w", what, err)
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return zero, fmt.Errorf("kafkatest: %s: %w: %w", what, last, ctx.Err())
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func isFinal(err error) bool {
+	if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable {
+		return true
+	}
+	return errors.As(err, new(finalError)) || errors.Is(err, kgo.ErrClientClosed)
+}

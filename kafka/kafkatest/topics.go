@@ -1,0 +1,86 @@
+package kafkatest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// A TopicOption changes a new topic, which by default takes the broker's settings.
+type TopicOption struct {
+	name, value string
+}
+
+// TopicConfig sets one of Kafka's topic configs, such as "max.message.bytes".
+func TopicConfig(name, value string) TopicOption {
+	return TopicOption{name, value}
+}
+
+// CreateTopic creates a topic and waits until every partition is served. It fails if the topic exists.
+func (c *Client) CreateTopic(ctx context.Context, topic string, partitions int32, options ...TopicOption) error {
+	configs := make(map[string]*string, len(options))
+	for _, option := range options {
+		configs[option.name] = &option.value
+	}
+	const defaultReplicas = -1
+	what := fmt.Sprintf("create topic %q", topic)
+	if _, err := poll(ctx, what, func() (kadm.CreateTopicResponse, error) {
+		return c.admin.CreateTopic(ctx, partitions, defaultReplicas, configs, topic)
+	}); err != nil {
+		return err
+	}
+	_, err := poll(ctx, what, func() ([]int64, error) {
+		return byPartition(c.admin.ListEndOffsets(ctx, topic))
+	})
+	return err
+}
+
+// DeleteTopic deletes a topic. It does nothing if there is none.
+func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
+	_, err := poll(ctx, fmt.Sprintf("delete topic %q", topic), func() (kadm.DeleteTopicResponse, error) {
+		response, err := c.admin.DeleteTopic(ctx, topic)
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
+			err = nil
+		}
+		return response, err
+	})
+	return err
+}
+
+// EndOffsets returns, indexed by partition, the offset that the next record will get.
+// It fails if the topic does not exist.
+func (c *Client) EndOffsets(ctx context.Context, topic string) ([]int64, error) {
+	return poll(ctx, fmt.Sprintf("list the end offsets of %q", topic), func() ([]int64, error) {
+		ends, err := byPartition(c.admin.ListEndOffsets(ctx, topic))
+		return ends, mustExist(err)
+	})
+}
+
+// byPartition indexes one topic's offsets by partition.
+func byPartition(listed kadm.ListedOffsets, err error) ([]int64, error) {
+	if err != nil {
+		return nil, err
+	}
+	if err := listed.Error(); err != nil {
+		return nil, err
+	}
+	for _, partitions := range listed {
+		offsets := make([]int64, len(partitions))
+		for i := range offsets {
+			offsets[i] = partitions[int32(i)].Offset
+		}
+		return offsets, nil
+	}
+	return nil, kerr.UnknownTopicOrPartition
+}
+
+// mustExist keeps poll from waiting for a missing topic.
+func mustExist(err error) error {
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return finalError{err}
+	}
+	return err
+}
