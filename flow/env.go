@@ -1,0 +1,32 @@
+package flow
+
+import "log/slog"
+
+// Env is what a source, operator or sink can know of the run that opens it. Its
+// methods are safe for concurrent use.
+type Env struct{ step *step }
+
+// Step returns the step's name.
+func (e Env) Step() string { return e.step.name }
+
+// Logger returns the run's logger, with the step's name attached.
+func (e Env) Logger() *slog.Logger { return e.step.log.logger }
+
+// Stop stops the run, which returns err. It is for faults that belong to no one
+// record, such as a lost authorization. Failures that follow are not handled:
+// their records stay uncommitted.
+func (e Env) Stop(err error) { e.step.stop(err) }
+
+// Sources returns the [Reader.Info] of each source upstream of the step whose
+// Info is an I.
+func (e Env) Sources[I any]() []I { return infosOf[I](e.step.sources) }
+
+func infosOf[I any](sources []*step) []I {
+	var infos []I
+	for _, source := range sources {
+		if info, ok := source.info.(I); ok {
+			infos = append(infos, info)
+		}
+	}
+	return infos
+}

@@ -1,0 +1,77 @@
+package flow
+
+// A Failure is an element that a step has given up on.
+type Failure struct {
+	// Err is the error of the last attempt.
+	Err error
+	// Input is the element as the failing step saw it. For a member of a batch,
+	// it is that member as it entered the batch.
+	Input any
+	// Origin is the source's record, such as a kafka.Record, or for an in-memory
+	// source the element as it was emitted. A window's result has none.
+	Origin any
+	// Attempts is how many times the step was tried, from 1.
+	Attempts int
+	// Step is the name of the failing step.
+	Step string
+	// Record names the source record by its position, such as "orders[2]@42".
+	Record string
+	_      struct{}
+}
+
+// raised is a failure on its way to a handler.
+type raised struct {
+	Failure
+	scope      Scope
+	from       *step
+	route      []*step // the handlers that it has not met yet
+	handlerErr error
+}
+
+func (st *step) describe(scope Scope, input any, err error, attempts int) Failure {
+	return Failure{Err: err, Input: input, Origin: scope.Origin(), Attempts: attempts, Step: st.name, Record: scope.String()}
+}
+
+// fail gives up on an element. The scope is borrowed.
+func (st *step) fail(scope Scope, input any, err error, attempts int) {
+	switch {
+	case scope.Revoked():
+		// The stop itself may be the cause, so this is no verdict on the record.
+		scope.rec.mark(flagAbandoned)
+		return
+	case st.cancelled.Load():
+		discard(scope)
+		return
+	}
+	scope.rec.mark(flagFailed)
+	f := &raised{Failure: st.describe(scope, input, err, attempts), scope: scope, from: st, route: st.catchers}
+	st.log.gaveUp(f.Failure)
+	if hook := st.run.hooks.Failed; hook != nil {
+		hook(f.Failure)
+	}
+	f.forward()
+}
+
+// forward offers the failure to the handlers ahead, and stops the run if none
+// takes it. The scope is borrowed.
+func (f *raised) forward() {
+	for len(f.route) > 0 {
+		next := f.route[0]
+		f.route = f.route[1:]
+		if next.catch(f) {
+			return
+		}
+	}
+	// Stop first, so that no stage starts the next element of this key.
+	f.from.run.stop(&UnhandledError{Failure: f.Failure, HandlerErr: f.handlerErr})
+	f.scope.rec.mark(flagAbandoned)
+}
+
+// ofMember returns the failure of one member of a joined scope. It keeps the
+// joined scope's key, and with it its place among the other failures.
+func (f *raised) ofMember(member Member) *raised {
+	own := *f
+	own.scope = Scope{member.Scope.rec, f.scope.key}
+	own.Failure = f.from.describe(own.scope, member.Input, f.Err, f.Attempts)
+	return &own
+}

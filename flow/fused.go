@@ -1,0 +1,129 @@
+package flow
+
+import "hash/maphash"
+
+// fuse adds a step that is a plain call. build returns that call.
+func fuse[T, U any](kind string, in *node, hasFunc bool, build func(*step, *port[U]) func(Scope, T)) *node {
+	n := newNode(kind, roleFused, in)
+	n.require(hasFunc, "the function is nil")
+	n.open = func(st *step) error {
+		listen(st.inputs[0], build(st, newPort[U](st)))
+		return nil
+	}
+	return n
+}
+
+// apply calls f, turning a panic into an error.
+func apply[T, U any](f func(T) U, v T) (u U, err error) {
+	returned := false
+	defer func() {
+		if !returned {
+			err = newPanicError(recover())
+		}
+	}()
+	u = f(v)
+	returned = true
+	return u, nil
+}
+
+// try calls f, turning a panic into an error.
+func try[T, U any](f func(T) (U, error), v T) (u U, err error) {
+	defer capture(&err)
+	return f(v)
+}
+
+// Map replaces each element with f's result. A panic fails that element.
+func (s Stream[T]) Map[U any](f func(T) U) Stream[U] {
+	return Stream[U]{fuse("map", s.node, f != nil, func(st *step, out *port[U]) func(Scope, T) {
+		return func(scope Scope, v T) {
+			if u, err := apply(f, v); err != nil {
+				st.fail(scope, v, err, 1)
+			} else {
+				out.emit(scope, u)
+			}
+		}
+	})}
+}
+
+// TryMap is [Stream.Map] for a function that can fail. The failure is not
+// retried; use [Stream.Process] for one that may pass.
+func (s Stream[T]) TryMap[U any](f func(T) (U, error)) Stream[U] {
+	return Stream[U]{fuse("trymap", s.node, f != nil, func(st *step, out *port[U]) func(Scope, T) {
+		return func(scope Scope, v T) {
+			if u, err := try(f, v); err != nil {
+				st.fail(scope, v, err, 1)
+			} else {
+				out.emit(scope, u)
+			}
+		}
+	})}
+}
+
+// Filter passes on the elements that keep accepts. The others count as done.
+func (s Stream[T]) Filter(keep func(T) bool) Stream[T] {
+	return Stream[T]{fuse("filter", s.node, keep != nil, func(st *step, out *port[T]) func(Scope, T) {
+		return func(scope Scope, v T) {
+			if kept, err := apply(keep, v); err != nil {
+				st.fail(scope, v, err, 1)
+			} else if kept {
+				out.emit(scope, v)
+			}
+		}
+	})}
+}
+
+// FlatMap replaces each element with those that f returns. They share its key,
+// and its record is settled when all of them are done.
+func (s Stream[T]) FlatMap[U any](f func(T) []U) Stream[U] {
+	return Stream[U]{fuse("flatmap", s.node, f != nil, func(st *step, out *port[U]) func(Scope, T) {
+		return func(scope Scope, v T) {
+			results, err := apply(f, v)
+			if err != nil {
+				st.fail(scope, v, err, 1)
+			}
+			for _, u := range results {
+				out.emit(scope, u)
+			}
+		}
+	})}
+}
+
+// Flatten passes on the members of each slice. After [Stream.Batch] they keep
+// the batch's scope, so the failure of one is a failure of every member;
+// [Stream.ProcessBatch] keeps them apart.
+func Flatten[T any](s Upstream[[]T]) Stream[T] {
+	return s.stream().FlatMap(func(members []T) []T { return members })
+}
+
+// Tap shows each element to look, and passes it on. A panic fails that element.
+func (s Stream[T]) Tap(look func(T)) Stream[T] {
+	tapped := s.Map(func(v T) T { look(v); return v })
+	tapped.node.kind = "tap"
+	tapped.node.require(look != nil, "the function is nil")
+	return tapped
+}
+
+// KeyBy replaces the key by which later stages keep order. It does not change
+// the key that a sink writes.
+func (s Stream[T]) KeyBy[K comparable](key func(T) K) Stream[T] {
+	hashed := func(v T) Key { return KeyOf(key(v)) }
+	return Stream[T]{fuse("keyby", s.node, key != nil, func(st *step, out *port[T]) func(Scope, T) {
+		return func(scope Scope, v T) {
+			if k, err := apply(hashed, v); err != nil {
+				st.fail(scope, v, err, 1)
+			} else {
+				out.emit(scope.WithKey(k), v)
+			}
+		}
+	})}
+}
+
+// A Key is the hash of a value by which stages keep order. The zero Key means
+// none. Hashes differ between processes, so a Key is not for storing. Should two
+// values collide, their elements merely take turns.
+type Key uint64
+
+var keySeed = maphash.MakeSeed()
+
+// KeyOf returns the Key of v, which is never zero.
+func KeyOf[K comparable](v K) Key { return max(1, Key(maphash.Comparable(keySeed, v))) }

@@ -1,0 +1,149 @@
+package flow
+
+import (
+	"context"
+	"time"
+
+	"github.com/eddy/eddy/retry"
+)
+
+// A task is the typed part of a job.
+type task interface {
+	input() any
+	// attempt makes one call. confirm is nil unless the stage is asynchronous.
+	attempt(ctx context.Context, confirm func(error)) error
+	// conclude passes on the outcome, inside the stage's segment.
+	conclude(*step)
+}
+
+type jobState uint8
+
+const (
+	queued   jobState = iota // for its key, a gate or a worker
+	parked                   // for a retry
+	running                  // on a worker
+	accepted                 // by an asynchronous sink
+	decided                  // on its way out
+)
+
+// A fate is what becomes of a job after an attempt.
+type fate uint8
+
+const (
+	pending     fate = iota // the sink has yet to confirm
+	retried                 // is tried again after a delay
+	excused                 // queues again, the attempt uncounted
+	succeeded               // is passed on
+	givenUp                 // goes to the failure handlers
+	interrupted             // stays uncommitted
+	unwanted                // came too late for the later steps
+)
+
+type verdict struct {
+	fate  fate
+	err   error
+	delay time.Duration
+}
+
+// A job is one element's stay in a stage. The stage's lock guards it.
+type job struct {
+	scope Scope
+	task  task
+
+	state    jobState
+	fate     fate
+	holdsKey bool
+	load     int32 // what it counts towards the stage's buffer
+	attempts int
+	err      error
+
+	seq    uint64 // its turn among the ready jobs
+	behind *job   // the next with its key
+
+	older, newer *job // in the stage
+	nextInLane   *job // with InOrder
+
+	*extras
+}
+
+// extras is the part of a job that the usual, healthy one does without.
+type extras struct {
+	// backoff belongs to whoever judges the current attempt.
+	backoff retry.State
+	due     time.Time
+	// early is the verdict of a sink that confirmed before Send returned.
+	early verdict
+
+	arrived, began time.Time
+	ejected        bool
+	cancel         context.CancelFunc
+
+	cohort   *cohort
+	failedAt uint64 // how many bulk calls had begun when it first failed
+}
+
+func (j *job) extend() {
+	if j.extras == nil {
+		j.extras = new(extras)
+	}
+}
+
+// jobList holds a stage's jobs in order of arrival.
+type jobList struct {
+	oldest, newest *job
+	len            int
+}
+
+func (l *jobList) add(j *job) {
+	if j.older = l.newest; j.older == nil {
+		l.oldest = j
+	} else {
+		j.older.newer = j
+	}
+	l.newest = j
+	l.len++
+}
+
+func (l *jobList) remove(j *job) {
+	if j.older == nil {
+		l.oldest = j.newer
+	} else {
+		j.older.newer = j.newer
+	}
+	if j.newer == nil {
+		l.newest = j.older
+	} else {
+		j.newer.older = j.older
+	}
+	j.older, j.newer = nil, nil
+	l.len--
+}
+
+// lanes puts each partition's decided jobs back in order of arrival.
+type lanes map[*Partition]*lane
+
+type lane struct{ first, last *job }
+
+func (l lanes) add(j *job) {
+	p := j.scope.rec.partition
+	if ln := l[p]; ln != nil {
+		ln.last.nextInLane, ln.last = j, j
+	} else {
+		l[p] = &lane{j, j}
+	}
+}
+
+// release appends to out the jobs that j's decision has set free.
+func (l lanes) release(j *job, out []*job) []*job {
+	p := j.scope.rec.partition
+	ln := l[p]
+	for ln.first != nil && ln.first.state == decided {
+		first := ln.first
+		ln.first, first.nextInLane = first.nextInLane, nil
+		out = append(out, first)
+	}
+	if ln.first == nil {
+		delete(l, p)
+	}
+	return out
+}

@@ -1,0 +1,49 @@
+package flow
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Mermaid describes the graph that leads to s as a Mermaid flowchart. Sources
+// are rounded, stages are framed and failure handlers are hexagons. It opens
+// nothing, and returns the mistakes that can be found without doing so.
+func (s Stream[T]) Mermaid() (string, error) {
+	steps, err := plan(s.node)
+	if err != nil {
+		return "", newRunError(err)
+	}
+	var chart strings.Builder
+	chart.WriteString("flowchart LR\n")
+	for i, st := range steps {
+		shape := `["%s"]`
+		switch {
+		case st.catches:
+			shape = `{{"%s"}}`
+		case st.role == roleSource:
+			shape = `(["%s"])`
+		case st.node.stage.workers > 0:
+			shape = `[["%s"]]`
+		}
+		fmt.Fprintf(&chart, "  n%d"+shape+"\n", i, mermaidText(st.name))
+		for _, input := range st.inputs {
+			fmt.Fprintf(&chart, "  n%d --> n%d\n", slices.Index(steps, input), i)
+		}
+	}
+	return chart.String(), nil
+}
+
+// mermaidText writes all but plain characters as entities, so that a name stays text.
+func mermaidText(name string) string {
+	var text strings.Builder
+	for _, r := range name {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" -.", r) {
+			text.WriteRune(r)
+		} else {
+			fmt.Fprintf(&text, "#%d;", r)
+		}
+	}
+	return text.String()
+}

@@ -1,0 +1,121 @@
+package flow
+
+import (
+	"context"
+	"time"
+)
+
+// An Observer watches runs. A run with no observer pays nothing for this.
+type Observer interface {
+	// Observe is called once the run's steps are open, before any element flows.
+	Observe(Pipeline) Hooks
+}
+
+// Hooks are the events of one run. Any may be nil. They are called on the
+// goroutines that do the work, concurrently, and must not wait. A panic in one
+// is logged, and changes nothing else.
+type Hooks struct {
+	// Record is called as a record leaves its source; the scope is lent. The
+	// context that it returns, which must derive from ctx, is the parent of the
+	// record's attempts. done, if not nil, is called when its work has ended.
+	Record func(ctx context.Context, scope Scope) (_ context.Context, done func(Outcome))
+	// Attempt is called before each call in a stage or handler, and returns that
+	// call's context. done, if not nil, is called with its outcome.
+	Attempt func(ctx context.Context, step string) (_ context.Context, done func(error))
+	// Retrying is called for each failed attempt that will be repeated.
+	Retrying func(f Failure, delay time.Duration)
+	// Failed is called for each element that a step gives up on.
+	Failed func(f Failure)
+	// Handled is called when a handler has taken a failure, with a nil err, and
+	// each time that it could not. It is not called when the handler declines.
+	Handled func(f Failure, handler string, err error)
+	// Stopped is called last, with what Run returns.
+	Stopped func(err error)
+	_       struct{}
+}
+
+// Observe returns h, so that hooks with no need of the [Pipeline] are an [Observer].
+func (h Hooks) Observe(Pipeline) Hooks { return h }
+
+// observe gathers the observers' hooks into one set, in which a hook that no one uses is nil.
+func (r *run) observe() {
+	for _, observer := range r.observers {
+		r.shield(func() { r.addHooks(observer.Observe(Pipeline{r})) })
+	}
+}
+
+func (r *run) addHooks(added Hooks) {
+	before := r.hooks
+	r.hooks.Record = chainSpans(r, before.Record, added.Record)
+	r.hooks.Attempt = chainSpans(r, before.Attempt, added.Attempt)
+	r.hooks.Failed = inTurn(before.Failed, shielded(r, added.Failed))
+	r.hooks.Stopped = inTurn(before.Stopped, shielded(r, added.Stopped))
+	if added.Retrying != nil {
+		r.hooks.Retrying = func(f Failure, delay time.Duration) {
+			if before.Retrying != nil {
+				before.Retrying(f, delay)
+			}
+			r.shield(func() { added.Retrying(f, delay) })
+		}
+	}
+	if added.Handled != nil {
+		r.hooks.Handled = func(f Failure, handler string, err error) {
+			if before.Handled != nil {
+				before.Handled(f, handler, err)
+			}
+			r.shield(func() { added.Handled(f, handler, err) })
+		}
+	}
+}
+
+type spanHook[S, E any] = func(context.Context, S) (context.Context, func(E))
+
+func chainSpans[S, E any](r *run, outer, inner spanHook[S, E]) spanHook[S, E] {
+	if inner == nil {
+		return outer
+	}
+	return func(ctx context.Context, subject S) (context.Context, func(E)) {
+		var outerDone, innerDone func(E)
+		if outer != nil {
+			ctx, outerDone = outer(ctx, subject)
+		}
+		r.shield(func() {
+			var derived context.Context
+			if derived, innerDone = inner(ctx, subject); derived != nil {
+				ctx = derived
+			}
+		})
+		return ctx, inTurn(shielded(r, innerDone), outerDone)
+	}
+}
+
+func shielded[T any](r *run, hook func(T)) func(T) {
+	if hook == nil {
+		return nil
+	}
+	return func(v T) { r.shield(func() { hook(v) }) }
+}
+
+func (r *run) shield(hook func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			r.hookPanics.Do(func() { r.logger.Error("an observer panicked", "error", newPanicError(value)) })
+		}
+	}()
+	hook()
+}
+
+func (r *run) observeRecord(scope Scope) {
+	rec := scope.rec
+	rec.mark(flagKept)
+	var done func(Outcome)
+	rec.ctx, done = r.hooks.Record(rec.ctx, scope)
+	rec.finish = inTurn(done, rec.finish)
+}
+
+func (r *run) observeAttempt(ctx context.Context, step string) (context.Context, func(error)) {
+	if r.hooks.Attempt == nil {
+		return ctx, nil
+	}
+	return r.hooks.Attempt(ctx, step)
+}

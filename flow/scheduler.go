@@ -1,0 +1,161 @@
+package flow
+
+import (
+	"container/heap"
+	"slices"
+	"time"
+
+	"github.com/gammazero/deque"
+)
+
+// A scheduler decides which of a stage's jobs runs next. It has no lock and no
+// clock. Of the jobs with one key, only the first is ever ready, running or
+// parked; the others hang behind it.
+type scheduler struct {
+	lastOfKey map[Key]*job
+	// Ready jobs run by seq. Most are ready on arrival, and need no sorting.
+	fresh  deque.Deque[*job]
+	late   jobHeap
+	parked jobHeap
+	seq    uint64
+}
+
+func newScheduler() scheduler {
+	s := scheduler{
+		lastOfKey: map[Key]*job{},
+		late:      jobHeap{before: func(a, b *job) bool { return a.seq < b.seq }},
+		parked: jobHeap{before: func(a, b *job) bool {
+			return a.due.Before(b.due) || (a.due.Equal(b.due) && a.seq < b.seq)
+		}},
+	}
+	s.fresh.SetBaseCap(1024)
+	return s
+}
+
+// add queues j behind the jobs with its key.
+func (s *scheduler) add(j *job) {
+	s.sendToBack(j)
+	j.holdsKey = true
+	if key := j.scope.key; key != 0 {
+		last := s.lastOfKey[key]
+		s.lastOfKey[key] = j
+		if last != nil {
+			j.holdsKey, last.behind = false, j
+			return
+		}
+	}
+	s.fresh.PushBack(j)
+}
+
+func (s *scheduler) sendToBack(j *job) {
+	s.seq++
+	j.seq, j.state = s.seq, queued
+}
+
+func (s *scheduler) ready() int { return s.fresh.Len() + s.late.Len() }
+
+// peek returns the ready job whose turn it is, or nil.
+func (s *scheduler) peek() *job {
+	switch {
+	case s.late.Len() > 0 && (s.fresh.Len() == 0 || s.late.jobs[0].seq < s.fresh.Front().seq):
+		return s.late.jobs[0]
+	case s.fresh.Len() > 0:
+		return s.fresh.Front()
+	}
+	return nil
+}
+
+// take removes the job that peek returned. It keeps its key.
+func (s *scheduler) take(j *job) {
+	if s.late.Len() > 0 && s.late.jobs[0] == j {
+		heap.Pop(&s.late)
+	} else {
+		s.fresh.PopFront()
+	}
+	j.state = running
+}
+
+// putBack returns a job that was taken, to the turn that it had.
+func (s *scheduler) putBack(j *job) {
+	j.state = queued
+	heap.Push(&s.late, j)
+}
+
+// requeue makes a job that holds its key ready, behind the others, so that a
+// storm of retries cannot starve healthy elements.
+func (s *scheduler) requeue(j *job) {
+	s.sendToBack(j)
+	s.fresh.PushBack(j)
+}
+
+// park sets aside a job that holds its key until due.
+func (s *scheduler) park(j *job, due time.Time) {
+	j.extend()
+	j.state, j.due = parked, due
+	heap.Push(&s.parked, j)
+}
+
+// unpark makes the jobs that are due ready.
+func (s *scheduler) unpark(now time.Time) {
+	for s.parked.Len() > 0 && !s.parked.jobs[0].due.After(now) {
+		j := s.parked.jobs[0]
+		heap.Pop(&s.parked)
+		s.requeue(j)
+	}
+}
+
+// nextDue returns when unpark next has something to do, or the zero time.
+func (s *scheduler) nextDue() time.Time {
+	if s.parked.Len() == 0 {
+		return time.Time{}
+	}
+	return s.parked.jobs[0].due
+}
+
+// releaseKey lets the next undecided job with j's key go.
+func (s *scheduler) releaseKey(j *job) {
+	if !j.holdsKey {
+		return
+	}
+	j.holdsKey = false
+	next := j.behind
+	for j.behind = nil; next != nil && next.state == decided; {
+		next = next.behind
+	}
+	if next != nil {
+		next.holdsKey = true
+		s.putBack(next)
+	} else if j.scope.key != 0 {
+		delete(s.lastOfKey, j.scope.key)
+	}
+}
+
+// sweep forgets the ready and parked jobs that were decided where they stood.
+func (s *scheduler) sweep() {
+	for range s.fresh.Len() {
+		if j := s.fresh.PopFront(); j.state != decided {
+			s.fresh.PushBack(j)
+		}
+	}
+	for _, h := range []*jobHeap{&s.late, &s.parked} {
+		h.jobs = slices.DeleteFunc(h.jobs, func(j *job) bool { return j.state == decided })
+		heap.Init(h)
+	}
+}
+
+type jobHeap struct {
+	jobs   []*job
+	before func(a, b *job) bool
+}
+
+func (h *jobHeap) Len() int           { return len(h.jobs) }
+func (h *jobHeap) Less(i, k int) bool { return h.before(h.jobs[i], h.jobs[k]) }
+func (h *jobHeap) Swap(i, k int)      { h.jobs[i], h.jobs[k] = h.jobs[k], h.jobs[i] }
+func (h *jobHeap) Push(j any)         { h.jobs = append(h.jobs, j.(*job)) } //nolint:forcetypeassert // only jobs are pushed
+
+func (h *jobHeap) Pop() any {
+	last := len(h.jobs) - 1
+	j := h.jobs[last]
+	h.jobs[last], h.jobs = nil, h.jobs[:last]
+	return j
+}

@@ -1,0 +1,210 @@
+package flow
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"strconv"
+	"sync/atomic"
+)
+
+// A Scope ties an element to the source record it came from, and to its key.
+//
+// An [Operator] is lent the scope for the length of the call that brings the
+// element. To use it later it calls Hold, and at last Release or Abandon, once
+// for each Hold. A record is settled when the last hold on it is released.
+type Scope struct {
+	rec *record
+	key Key
+}
+
+const (
+	flagKept      uint32 = 1 << iota // outlives the call that emitted it
+	flagStarted                      // a stage has begun it, so a stop lets it finish
+	flagFailed                       // some of its work failed
+	flagAbandoned                    // some of its work was left undone
+)
+
+// A record is the state that all elements derived from one source record share.
+type record struct {
+	// holds counts all holders but one, so that a fresh record needs no write.
+	holds atomic.Int32
+	flags atomic.Uint32
+
+	partition *Partition // nil if joined
+	position  int64
+	origin    any
+	ctx       context.Context
+	joined    *joined
+	finish    func(Outcome)
+	locals    atomic.Pointer[local]
+}
+
+// lazyOrigin boxes an in-memory element only if someone asks for it.
+type lazyOrigin interface{ boxed() any }
+
+func (r *record) has(flag uint32) bool { return r.flags.Load()&flag != 0 }
+
+func (r *record) mark(flag uint32) {
+	if !r.has(flag) {
+		r.flags.Or(flag)
+	}
+}
+
+// Hold keeps the record unsettled until Release or Abandon, and returns s.
+func (s Scope) Hold() Scope {
+	s.rec.mark(flagKept)
+	s.rec.holds.Add(1)
+	return s
+}
+
+// Release ends a hold whose work is done.
+func (s Scope) Release() {
+	r := s.rec
+	if r.holds.Add(-1) != -1 {
+		return
+	}
+	if r.finish != nil {
+		r.finish(Outcome{Settled: !r.has(flagAbandoned), Failed: r.has(flagFailed)})
+	}
+}
+
+// Abandon ends a hold whose work will not be done, because [Scope.Revoked]. The
+// record stays uncommitted, and nothing is committed past it.
+func (s Scope) Abandon() {
+	s.rec.mark(flagAbandoned)
+	s.Release()
+}
+
+// Revoked reports whether the run is stopping or the record's partition is
+// being taken away. Of a joined scope, that must be true of every member.
+func (s Scope) Revoked() bool {
+	if j := s.rec.joined; j != nil {
+		return !slices.ContainsFunc(j.partitions, func(p *Partition) bool { return !p.Revoked() })
+	}
+	return s.rec.partition.Revoked()
+}
+
+// expired reports whether the grace that followed a revocation is over.
+func (s Scope) expired() bool { return s.rec.ctx.Err() != nil }
+
+// Key returns the key by which stages keep the element in order.
+func (s Scope) Key() Key { return s.key }
+
+// WithKey returns the same scope under another key. It adds no hold.
+func (s Scope) WithKey(key Key) Scope {
+	if key != 0 && key != s.key {
+		for member := range s.Members() {
+			if rekey := member.rec.partition.ledger.Rekey; rekey != nil {
+				rekey(member.rec.position, key)
+			}
+		}
+	}
+	return Scope{s.rec, key}
+}
+
+// Partition returns the record's partition, or nil for a joined scope.
+func (s Scope) Partition() *Partition { return s.rec.partition }
+
+// Position returns the record's place in its partition, or 0 for a joined scope.
+func (s Scope) Position() int64 { return s.rec.position }
+
+// Origin returns the record as its source read it, which must not be changed.
+// It is nil for a joined or pinned scope.
+func (s Scope) Origin() any {
+	if lazy, ok := s.rec.origin.(lazyOrigin); ok {
+		return lazy.boxed()
+	}
+	return s.rec.origin
+}
+
+// Members yields the scopes that s was joined from, or s itself.
+func (s Scope) Members() iter.Seq[Scope] {
+	return func(yield func(Scope) bool) {
+		if s.rec.joined == nil {
+			yield(s)
+			return
+		}
+		for _, member := range s.rec.joined.members {
+			if !yield(member.Scope) {
+				return
+			}
+		}
+	}
+}
+
+// String names the record by partition and position, such as "orders[2]@42".
+func (s Scope) String() string {
+	if j := s.rec.joined; j != nil {
+		return j.members[0].Scope.String() + " and " + strconv.Itoa(len(j.members)-1) + " more"
+	}
+	return s.rec.partition.ledger.Name + "@" + strconv.FormatInt(s.rec.position, 10)
+}
+
+// Pin returns a new held scope that keeps the source from committing s's
+// position, while s itself is free to settle and give back its credit. It is for
+// state that is rebuilt by reading the log again, such as a window.
+//
+// The new scope has no key and no origin. If done is not nil it is called, on
+// any goroutine, when the last hold ends and before the commit may move.
+func (s Scope) Pin(done func(Outcome)) Scope {
+	var pin Scope
+	if j := s.rec.joined; j != nil {
+		pins := make([]Member, len(j.members))
+		for i, member := range j.members {
+			pins[i].Scope = member.Scope.Pin(nil)
+		}
+		pin = Join(pins...)
+	} else {
+		p := s.rec.partition
+		pin.rec = &record{partition: p, position: s.rec.position, ctx: p.calls}
+		if p.ledger.Pin != nil {
+			pin.rec.finish = p.ledger.Pin(s.rec.position)
+		}
+	}
+	pin.rec.finish = inTurn(done, pin.rec.finish)
+	return pin
+}
+
+// inTurn returns a function that calls those of first and second that are not nil.
+func inTurn[T any](first, second func(T)) func(T) {
+	switch {
+	case first == nil:
+		return second
+	case second == nil:
+		return first
+	}
+	return func(v T) { first(v); second(v) }
+}
+
+type local struct {
+	value any
+	next  *local
+}
+
+// Local returns the one V that belongs to s's record, zero at first. Every
+// element derived from the record gets the same, so V must guard its own state.
+func (s Scope) Local[V any]() *V {
+	s.rec.mark(flagKept)
+	for {
+		head := s.rec.locals.Load()
+		for l := head; l != nil; l = l.next {
+			if v, ok := l.value.(*V); ok {
+				return v
+			}
+		}
+		if v := new(V); s.rec.locals.CompareAndSwap(head, &local{v, head}) {
+			return v
+		}
+	}
+}
+
+// An Outcome tells how the work on a record ended.
+type Outcome struct {
+	// Settled is true if everything derived from the record was done, filtered
+	// out or taken by a failure handler. Otherwise it must not be committed.
+	Settled bool
+	// Failed is true if some of it was given up and sent to the failure handlers.
+	Failed bool
+	_      struct{}
+}

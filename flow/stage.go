@@ -1,0 +1,312 @@
+package flow
+
+import (
+	"sync"
+	"time"
+)
+
+// A stage runs jobs on workers. mu guards its state and its jobs, and is never
+// held while user code runs. Three kinds of goroutine meet here:
+//
+//   - whoever runs the step before submits jobs, and never waits;
+//   - workers take jobs, attempt them and apply the verdict (worker.go);
+//   - one emitter passes decided jobs on to the steps after.
+type stage struct {
+	stageConfig
+	step     *step
+	segment  *segment // of its output
+	async    bool     // calls end with a confirmation, not with their return
+	bulk     *bulk    // nil unless calls take several jobs
+	onFinish []func()
+
+	mu       sync.Mutex
+	jobs     jobList
+	queue    scheduler
+	lanes    lanes
+	outbox   []*job
+	load     int
+	pressure pressure
+	// broken holds the keys that lost an element to a revocation. Their later
+	// elements must not run ahead of its redelivery.
+	broken map[Key]struct{}
+
+	hired, idle int
+	rousing     bool // a worker is on its way to the queue
+	work, emits sync.Cond
+
+	alarm     *time.Timer
+	alarmAt   time.Time
+	gateUntil time.Time // zero unless a gate holds the attempts back
+	gateWakes uint64
+
+	feeders  int  // the steps and handlers that may yet submit
+	halted   bool // it ends without waiting for its jobs
+	finished bool
+}
+
+// newStage returns a stage that makes st's output.
+func newStage(st *step) *stage {
+	s := newSideStage(st)
+	s.segment, s.feeders = st.segment, 1
+	s.onFinish = []func(){st.end}
+	st.inputEnded = func(int) { s.feederEnded() }
+	st.onCancel = s.halt
+	return s
+}
+
+// newSideStage returns a stage that works beside st's stream, as a handler's does.
+func newSideStage(st *step) *stage {
+	s := &stage{
+		stageConfig: st.node.stage, step: st, queue: newScheduler(), broken: map[Key]struct{}{},
+		pressure: pressure{sources: st.sources}, onFinish: []func(){st.run.finishOne},
+	}
+	s.work.L, s.emits.L = &s.mu, &s.mu
+	if s.inOrder {
+		s.lanes = lanes{}
+	}
+	st.stage, st.partitionChanged = s, s.partitionChanged
+	st.start = func() { st.run.spawn(st.name, s.emit) }
+	return s
+}
+
+// await keeps the stage open until the functions in watchers are called.
+func (s *stage) await(watchers *[]func()) {
+	s.feeders++
+	*watchers = append(*watchers, s.feederEnded)
+}
+
+func (s *stage) feederEnded() {
+	s.mu.Lock()
+	defer s.unlock()
+	s.feeders--
+	s.rouse()
+	s.emits.Signal()
+}
+
+// submit holds j's scope and queues it, unless the stage takes no more.
+func (s *stage) submit(j *job) bool {
+	rec := j.scope.rec
+	if rec.joined != nil {
+		for _, member := range rec.joined.members {
+			if !member.Scope.rec.partition.ledger.Credited {
+				j.load++
+			}
+		}
+	} else if !rec.partition.ledger.Credited {
+		j.load = 1
+	}
+	if s.bulk != nil || len(s.step.run.observers) > 0 {
+		j.extras = &extras{arrived: time.Now()}
+	}
+
+	s.mu.Lock()
+	defer s.unlock()
+	if s.halted || s.finished {
+		return false
+	}
+	j.scope.Hold()
+	s.jobs.add(j)
+	if s.inOrder {
+		s.lanes.add(j)
+	}
+	if s.load += int(j.load); s.load >= s.buffer && s.jobs.len >= s.minJobs() {
+		s.pressure.set(true)
+	}
+	if s.doomed(j) {
+		s.decide(j, verdict{fate: interrupted})
+		return true
+	}
+	s.queue.add(j)
+	s.rouse()
+	return true
+}
+
+// submitFailure is submit for a failure, which a stop lets reach its handler.
+func (s *stage) submitFailure(j *job) bool {
+	j.scope.rec.mark(flagStarted)
+	if s.submit(j) {
+		return true
+	}
+	if j.scope.Revoked() {
+		j.scope.rec.mark(flagAbandoned)
+		return true
+	}
+	return false
+}
+
+// minJobs is how many jobs it takes to keep every worker busy.
+func (s *stage) minJobs() int {
+	if s.bulk != nil {
+		return 2 * s.workers * s.bulk.size
+	}
+	return 2 * s.workers
+}
+
+// doomed reports whether a job that is not running must be left uncommitted.
+// After a revocation, only begun records that need not wait go on.
+func (s *stage) doomed(j *job) bool {
+	if !j.scope.Revoked() {
+		return false
+	}
+	_, broken := s.broken[j.scope.key]
+	return broken || !j.scope.rec.has(flagStarted) || j.scope.expired() || j.attempts > 0 || !s.gateUntil.IsZero()
+}
+
+// decide sends j on its way out.
+func (s *stage) decide(j *job, v verdict) {
+	j.state, j.fate, j.err = decided, v.fate, v.err
+	if v.fate == interrupted {
+		s.breakKey(j)
+	}
+	// A failure keeps its key until it is known whether it stops the run.
+	if v.fate != givenUp {
+		s.queue.releaseKey(j)
+	}
+	if s.inOrder {
+		s.outbox = s.lanes.release(j, s.outbox)
+	} else {
+		s.outbox = append(s.outbox, j)
+	}
+	s.emits.Signal()
+}
+
+func (s *stage) breakKey(j *job) {
+	if j.scope.key != 0 {
+		s.broken[j.scope.key] = struct{}{}
+	}
+}
+
+// evict decides, oldest first, the waiting jobs for which judge has a verdict.
+func (s *stage) evict(judge func(*job) (verdict, bool)) {
+	var holders []*job
+	for j := s.jobs.oldest; j != nil; j = j.newer {
+		if j.state != queued && j.state != parked {
+			continue
+		}
+		if v, ok := judge(j); ok {
+			// Keys move on only once the queues are swept.
+			if j.holdsKey {
+				j.holdsKey = false
+				holders = append(holders, j)
+			}
+			s.decide(j, v)
+		}
+	}
+	s.queue.sweep()
+	for _, j := range holders {
+		j.holdsKey = true
+		if j.fate != givenUp {
+			s.queue.releaseKey(j)
+		}
+	}
+	s.rouse()
+}
+
+func (s *stage) evictDoomed() {
+	s.evict(func(j *job) (verdict, bool) { return verdict{fate: interrupted}, s.doomed(j) })
+}
+
+// partitionChanged hears of a change to p, or with nil of the run's stop.
+func (s *stage) partitionChanged(p *Partition) {
+	revoked := p == nil || p.Revoked()
+	if !revoked && s.bulk == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	if !revoked {
+		s.rouse()
+		return
+	}
+	s.evictDoomed()
+	if !s.step.run.partitions.anyRevoked() {
+		clear(s.broken)
+	}
+}
+
+// halt ends the stage without waiting for its running calls.
+func (s *stage) halt() {
+	s.mu.Lock()
+	defer s.unlock()
+	s.halted = true
+	s.evict(func(*job) (verdict, bool) { return verdict{fate: unwanted}, true })
+	s.work.Broadcast()
+	s.emits.Signal()
+}
+
+// emit is the emitter's loop.
+func (s *stage) emit() {
+	var batch []*job
+	for {
+		s.mu.Lock()
+		s.retire(batch)
+		clear(batch)
+		for len(s.outbox) == 0 && !s.halted && (s.feeders > 0 || s.jobs.len > 0) {
+			s.emits.Wait()
+		}
+		if len(s.outbox) == 0 {
+			break
+		}
+		batch, s.outbox = s.outbox, batch[:0]
+		s.mu.Unlock()
+
+		for _, j := range batch {
+			s.segment.enter()
+			s.passOn(j)
+			s.segment.leave()
+			j.scope.Release()
+		}
+	}
+
+	s.finished = true
+	s.pressure.set(false)
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
+	s.work.Broadcast()
+	s.mu.Unlock()
+	s.segment.do(func() {
+		for _, watcher := range s.onFinish {
+			watcher()
+		}
+	})
+}
+
+func (s *stage) passOn(j *job) {
+	if j.fate == interrupted || j.scope.expired() {
+		j.scope.rec.mark(flagAbandoned)
+		return
+	}
+	j.task.conclude(s.step)
+}
+
+// retire forgets the jobs that were passed on.
+func (s *stage) retire(batch []*job) {
+	for _, j := range batch {
+		if j.holdsKey {
+			if j.scope.Revoked() && j.scope.rec.has(flagAbandoned) {
+				s.breakKey(j)
+			}
+			s.queue.releaseKey(j)
+		}
+		s.jobs.remove(j)
+		s.load -= int(j.load)
+	}
+	if s.load <= s.buffer-s.buffer/4-1 || s.jobs.len < s.minJobs() {
+		s.pressure.set(false)
+	}
+	s.rouse()
+}
+
+// unlock releases mu, and disposes of the results that came after the emitter left.
+func (s *stage) unlock() {
+	var late []*job
+	if s.finished {
+		late, s.outbox = s.outbox, nil
+	}
+	s.mu.Unlock()
+	for _, j := range late {
+		discard(j.scope)
+		j.scope.Release()
+	}
+}

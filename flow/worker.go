@@ -1,0 +1,332 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+)
+
+// rouse sends a worker to the queue if there is something to take. Each worker
+// that takes a job rouses the next, so a burst wakes no more than it needs.
+func (s *stage) rouse() {
+	if s.rousing || (s.idle == 0 && s.hired == s.workers) || !s.runnable() {
+		return
+	}
+	s.rousing = true
+	if s.idle > 0 {
+		s.work.Signal()
+		return
+	}
+	s.hired++
+	s.step.run.spawn(s.step.name, s.serve)
+}
+
+func (s *stage) runnable() bool {
+	if s.halted || s.queue.ready() == 0 || !s.gateUntil.IsZero() {
+		return false
+	}
+	return s.bulk == nil || s.batchIsDue()
+}
+
+// serve is a worker's loop.
+func (s *stage) serve() {
+	var jobs []*job
+	s.mu.Lock()
+	defer s.unlockUnlessExiting(&jobs)
+	s.rousing = false
+	for !s.finished && !s.halted {
+		if jobs = s.take(jobs[:0]); len(jobs) == 0 {
+			s.idle++
+			s.work.Wait()
+			s.idle--
+			s.rousing = false
+			continue
+		}
+		s.rouse()
+		if granted, ok := s.passGates(jobs); ok && s.bulk != nil {
+			s.attemptBatch(jobs, granted)
+		} else if ok {
+			s.attempt(jobs[0], granted)
+		}
+		clear(jobs)
+		jobs = jobs[:0]
+	}
+}
+
+// unlockUnlessExiting ends serve. With jobs in hand, user code has called
+// runtime.Goexit, and the lock is not held.
+func (s *stage) unlockUnlessExiting(jobs *[]*job) {
+	if len(*jobs) == 0 {
+		s.unlock()
+	}
+}
+
+// take appends the jobs of the next call.
+func (s *stage) take(jobs []*job) []*job {
+	if !s.runnable() {
+		return jobs
+	}
+	for j := s.queue.peek(); j != nil && (len(jobs) == 0 || s.bulk.fits(jobs, j)); j = s.queue.peek() {
+		s.queue.take(j)
+		if s.doomed(j) {
+			s.decide(j, verdict{fate: interrupted})
+			continue
+		}
+		jobs = append(jobs, j)
+	}
+	return jobs
+}
+
+// passGates asks the gates, with the lock released. If they refuse, it has dealt with jobs.
+func (s *stage) passGates(jobs []*job) (passes, bool) {
+	if len(s.gates) == 0 {
+		return nil, true
+	}
+	wakes := s.gateWakes
+	s.mu.Unlock()
+	granted, refusal := admit(s.gates, GateRequest{Step: s.step.name, Wake: s.wakeGate})
+	s.mu.Lock()
+	if refusal.Err == nil && refusal.Wait <= 0 {
+		return granted, true
+	}
+
+	revoked := false
+	for _, j := range jobs {
+		switch {
+		case s.halted:
+			s.decide(j, verdict{fate: unwanted})
+		case refusal.Err != nil:
+			s.decide(j, verdict{fate: givenUp, err: refusal.Err})
+		case j.extras != nil && j.ejected:
+			s.decide(j, ejection(j.err))
+		default:
+			s.queue.putBack(j)
+			revoked = revoked || j.scope.Revoked()
+		}
+	}
+	if refusal.Err == nil && wakes == s.gateWakes {
+		s.gateUntil = time.Now().Add(refusal.Wait)
+		s.setAlarm(s.gateUntil)
+		if revoked {
+			s.evictDoomed()
+		}
+	}
+	return nil, false
+}
+
+func (s *stage) wakeGate() {
+	s.mu.Lock()
+	defer s.unlock()
+	s.gateWakes++
+	s.gateUntil = time.Time{}
+	s.rouse()
+}
+
+// attempt makes one call for j, with the lock released, and applies the verdict.
+func (s *stage) attempt(j *job, granted passes) {
+	ctx, release := s.begin(j, j.scope)
+	attempt := j.attempts
+	s.mu.Unlock()
+
+	ctx, observed := s.step.run.observeAttempt(ctx, s.step.name)
+	var v verdict
+	if s.async {
+		v = s.send(ctx, j, func(err error) verdict { return s.judge(j, attempt, err, s.report(j.scope, err, granted, observed)) })
+	} else {
+		err := call(ctx, j.task, nil)
+		v = s.judge(j, attempt, err, s.report(j.scope, err, granted, observed))
+	}
+	release()
+
+	s.mu.Lock()
+	if v.fate == pending && j.extras != nil {
+		v, j.early = j.early, verdict{}
+	}
+	s.apply(j, v)
+}
+
+func call(ctx context.Context, t task, confirm func(error)) (err error) {
+	defer capture(&err)
+	return t.attempt(ctx, confirm)
+}
+
+// begin counts an attempt for j, and returns the context for a call in scope.
+func (s *stage) begin(j *job, scope Scope) (context.Context, context.CancelFunc) {
+	s.count(j)
+	ctx, release := scope.rec.ctx, context.CancelFunc(func() {})
+	observed := len(s.step.run.observers) > 0
+	switch {
+	case s.timeout > 0:
+		ctx, release = context.WithTimeout(ctx, s.timeout)
+	case observed && !s.async && s.bulk == nil:
+		ctx, release = context.WithCancel(ctx) // for Eject
+	}
+	if observed && s.bulk == nil {
+		j.cancel = release
+	}
+	return &attemptContext{ctx, scope, j.attempts}, release
+}
+
+func (s *stage) count(j *job) {
+	j.attempts++
+	j.scope.rec.mark(flagStarted)
+	if s.retries && s.async {
+		j.extend() // the confirmation is judged beside the worker
+	}
+	if len(s.step.run.observers) > 0 {
+		j.began = time.Now()
+	}
+}
+
+// send offers j to an asynchronous sink. If the sink accepts, the verdict is pending.
+func (s *stage) send(ctx context.Context, j *job, judge func(error) verdict) verdict {
+	var answered atomic.Bool
+	err := call(ctx, j.task, func(err error) {
+		if answered.Swap(true) {
+			return
+		}
+		v := judge(err)
+		s.mu.Lock()
+		defer s.unlock()
+		if j.state == running {
+			j.extend()
+			j.early = v
+			return
+		}
+		s.apply(j, v)
+		s.rouse()
+	})
+	if err == nil || answered.Swap(true) {
+		return verdict{fate: pending}
+	}
+	return judge(err)
+}
+
+// report tells gates and observers how a call ended, and whether a gate excuses it.
+func (s *stage) report(scope Scope, err error, granted passes, observed func(error)) (excused bool) {
+	if observed != nil {
+		observed(err)
+	}
+	if err != nil && scope.Revoked() {
+		err = ErrNotAttempted
+	}
+	return granted.report(err)
+}
+
+// judge decides what follows an attempt. It runs user code, so the lock is not held.
+func (s *stage) judge(j *job, attempt int, err error, isExcused bool) verdict {
+	switch {
+	case err == nil:
+		return verdict{fate: succeeded}
+	case s.step.catches && errors.Is(err, ErrDecline):
+		return verdict{fate: givenUp, err: err}
+	case j.scope.Revoked():
+		return verdict{fate: interrupted}
+	case isExcused:
+		return verdict{fate: excused, err: err}
+	case !s.retries:
+		return verdict{fate: givenUp, err: err}
+	}
+
+	if j.extras == nil {
+		s.mu.Lock()
+		j.extend()
+		s.mu.Unlock()
+	}
+	delay, again := s.policy.Next(&j.backoff, j.task.input(), err)
+	if !again {
+		if fault := j.backoff.Err(); fault != nil {
+			err = errors.Join(err, fault)
+		}
+		return verdict{fate: givenUp, err: err}
+	}
+	v := verdict{fate: retried, err: err, delay: delay}
+	s.announceRetry(j, attempt, v)
+	return v
+}
+
+func (s *stage) announceRetry(j *job, attempt int, v verdict) {
+	input := j.task.input()
+	f := s.step.describe(j.scope, input, v.err, attempt)
+	s.step.log.retrying(f, v.delay)
+	hooks := &s.step.run.hooks
+	if handled, ok := input.(Failure); ok && s.step.catches {
+		if hooks.Handled != nil {
+			hooks.Handled(handled, s.step.name, v.err)
+		}
+	} else if hooks.Retrying != nil {
+		hooks.Retrying(f, v.delay)
+	}
+}
+
+// apply acts on a verdict.
+func (s *stage) apply(j *job, v verdict) {
+	var now time.Time
+	if v.fate == retried {
+		now = time.Now()
+	}
+	s.applyAt(j, v, now)
+}
+
+// applyAt is apply with a given time to count a delay from.
+func (s *stage) applyAt(j *job, v verdict, now time.Time) {
+	if j.extras != nil && j.ejected && (v.fate == retried || v.fate == excused || v.fate == givenUp) {
+		v = ejection(v.err)
+	}
+	switch {
+	case v.fate == pending:
+		j.state = accepted
+		s.queue.releaseKey(j)
+	case v.fate != retried && v.fate != excused:
+		s.decide(j, v)
+	case j.scope.Revoked():
+		s.decide(j, verdict{fate: interrupted})
+	case s.halted:
+		s.decide(j, verdict{fate: unwanted})
+	default:
+		s.tryAgain(j, v, now)
+	}
+}
+
+func (s *stage) tryAgain(j *job, v verdict, now time.Time) {
+	j.err = v.err
+	if !j.holdsKey {
+		// An asynchronous sink freed the key on acceptance, so j waits for no one.
+		j.scope.key, j.holdsKey = 0, true
+	}
+	if v.fate == excused {
+		j.attempts--
+		s.queue.requeue(j)
+		return
+	}
+	s.queue.park(j, now.Add(v.delay))
+	s.setAlarm(j.due)
+}
+
+// setAlarm has ring called no later than at.
+func (s *stage) setAlarm(at time.Time) {
+	if at.IsZero() || s.finished || (!s.alarmAt.IsZero() && !at.Before(s.alarmAt)) {
+		return
+	}
+	s.alarmAt = at
+	if s.alarm == nil {
+		s.alarm = time.AfterFunc(time.Until(at), s.ring)
+	} else {
+		s.alarm.Reset(time.Until(at))
+	}
+}
+
+func (s *stage) ring() {
+	s.mu.Lock()
+	defer s.unlock()
+	now := time.Now()
+	s.alarmAt = time.Time{}
+	s.queue.unpark(now)
+	if !s.gateUntil.After(now) {
+		s.gateUntil = time.Time{}
+	}
+	s.setAlarm(s.queue.nextDue())
+	s.setAlarm(s.gateUntil)
+	s.rouse()
+}
