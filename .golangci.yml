@@ -1,0 +1,100 @@
+version: "2"
+
+run:
+  allow-parallel-runners: true
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - asasalint
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - exptostd
+    - gocheckcompilerdirectives
+    - gocognit
+    - gocritic
+    - godox
+    - gosec
+    - intrange
+    - makezero
+    - mirror
+    - misspell
+    - modernize
+    - nilerr
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - predeclared
+    - reassign
+    - revive
+    - rowserrcheck
+    - sloglint
+    - sqlclosecheck
+    - thelper
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+
+  settings:
+    depguard:
+      rules:
+        core:
+          files: ["**/flow/*.go", "**/operators/*.go", "**/retry/*.go", "!$test"]
+          deny:
+            - pkg: github.com/eddy/eddy/kafka
+              desc: the core knows nothing of Kafka
+            - pkg: github.com/eddy/eddy/sources
+              desc: connectors import the core, never the reverse
+            - pkg: github.com/eddy/eddy/sinks
+              desc: connectors import the core, never the reverse
+        retry:
+          files: ["**/retry/*.go", "!$test"]
+          deny:
+            - pkg: github.com/eddy/eddy/flow
+              desc: retry is usable alone
+    errcheck:
+      check-type-assertions: true
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocognit:
+      min-complexity: 30
+    gosec:
+      excludes:
+        - G104 # errcheck's job
+        - G115 # every conversion between Kafka's int32 and Go's int
+        - G304 # opening the file that the caller names is the purpose
+        - G404 # jitter and test data need no secure randomness
+    govet:
+      enable-all: true
+      disable: [fieldalignment, shadow]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    thelper:
+      test: { begin: false } # the body given to synctest.Test is no helper
+    usetesting:
+      context-background: false # cleanups run after the test's context has ended
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: _test\.go
+        linters: [gosec, gocognit, unparam]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/eddy/eddy]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

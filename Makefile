@@ -1,0 +1,67 @@
+# Run "make help" for the targets. Those in mk/*.mk are included.
+
+export GOTOOLCHAIN := go1.27.3
+
+CACHE        := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/eddy
+LINT_VERSION := v2.15.0
+LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)-$(GOTOOLCHAIN)/golangci-lint
+
+PKGS       ?= ./...
+TESTFLAGS  ?=
+KAFKA_PORT ?= 9092
+
+# The packages that promise to build without cgo.
+PURE_PKGS = $(patsubst %,./%/...,$(wildcard flow operators retry kafka))
+
+# The packages whose tests use a broker, directly or through a package of helpers.
+BROKER_PKGS = $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) go list -test -f '{{.ImportPath}} {{join .Deps " "}} ' $(PKGS) \
+	| sed -n 's|^\([^ ]*\)\.test .*/internal/testbroker .*|\1|p')
+
+.PHONY: help demo test test-kafka kafka kafka-stop check vet fmt fmt-check tidy-check nocgo-check lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Run the orders example on the embedded broker
+	go run ./examples/orders
+
+test: ## Run the tests with the race detector (PKGS and TESTFLAGS narrow them)
+	go test -race -timeout 5m $(TESTFLAGS) $(PKGS)
+
+test-kafka: ## Run the broker tests on a new Apache Kafka (needs Java 17, Maven and openssl)
+	scripts/kafka.sh run go test -race -count=1 -timeout 10m $(TESTFLAGS) \
+		$(or $(BROKER_PKGS),$(error no test in $(PKGS) uses a broker))
+
+kafka: ## Start Apache Kafka in the background on 127.0.0.1:9092, or KAFKA_PORT
+	scripts/kafka.sh -p $(KAFKA_PORT) start
+
+kafka-stop: ## Stop it, keeping its data
+	scripts/kafka.sh -p $(KAFKA_PORT) stop
+
+check: vet fmt-check tidy-check nocgo-check lint ## Run every static check
+
+vet: ## Run go vet
+	go vet $(PKGS)
+
+fmt: ## Format the code
+	go fmt ./...
+
+# The gofmt on PATH may be too old for generic methods.
+fmt-check: ## Fail if a file is not formatted
+	@files=$$("$$(go env GOROOT)/bin/gofmt" -l .) || exit; \
+	if [ -n "$$files" ]; then printf 'Not formatted; run "make fmt":\n%s\n' "$$files"; exit 1; fi
+
+tidy-check: ## Fail if go.mod or go.sum is not tidy
+	go mod tidy -diff
+
+nocgo-check: ## Fail if flow, operators, retry or kafka needs cgo
+	CGO_ENABLED=0 go build $(PURE_PKGS)
+
+lint: $(LINT) ## Run golangci-lint, building it the first time
+	$(LINT) run $(PKGS)
+
+# Built here because it can parse only the Go version that compiled it.
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+-include mk/*.mk

@@ -1,0 +1,223 @@
+#!/usr/bin/env bash
+# Runs a single-node Apache Kafka on loopback, from its Maven artifacts.
+set -euo pipefail
+
+usage() {
+	cat <<'END'
+usage: kafka.sh [-p PORT] [-d DIR] start|stop|restart|kill|env
+       kafka.sh run COMMAND [ARG...]
+
+  start    start the broker in the background, and wait until it serves
+  stop     stop it cleanly; its data stays
+  restart  stop it if it is running, and start it with the same data
+  kill     end it as a crash would; its data stays
+  env      print the variables that point tests at it: eval "$(kafka.sh env)"
+  run      run COMMAND with those variables, on a new broker that is then deleted
+
+  -p PORT  the plaintext port (default: the one DIR last used, or 9092). The next five
+           are the controller, TLS, TLS with client certificates, SASL, and SASL over TLS.
+  -d DIR   data, certificates and kafka.log (default: in the user's cache, one for each port)
+
+It needs Java 17 or later, Maven and openssl.
+END
+}
+
+sources=$(cd "$(dirname "${BASH_SOURCE[0]}")/kafka" && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/eddy
+jars=$cache/kafka-jars-$(cksum <"$sources/pom.xml" | cut -d' ' -f1)
+# The quick compiler and the simplest collector suit a short life on few cores.
+jvm=(java -Xms128m -Xmx768m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData
+	-Djava.net.preferIPv4Stack=true -Dorg.slf4j.simpleLogger.showDateTime=true
+	-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS -cp "$jars/*")
+
+# The one SASL account, here and in internal/testbroker.
+user=eddy
+password=not-a-real-secret
+
+die() {
+	echo "kafka.sh: $*" >&2
+	exit 1
+}
+
+# quietly shows a command's output only if it fails.
+quietly() {
+	local output
+	output=$("$@" 2>&1) || die "$1 failed:"$'\n'"$output"
+}
+
+fetch_jars() {
+	[[ -d $jars ]] && return
+	command -v mvn >/dev/null || die "Maven is needed to fetch Kafka: install it"
+	echo "Fetching Kafka into $jars" >&2
+	mkdir -p "$cache"
+	local staging
+	staging=$(mktemp -d "$cache/fetch.XXXXXX")
+	quietly mvn -B -q -f "$sources/pom.xml" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+		-DincludeScope=runtime -DoutputDirectory="$staging/${jars##*/}"
+	# The rename is atomic, and fails only if another run got there first.
+	mv "$staging/${jars##*/}" "$cache/" 2>/dev/null || [[ -d $jars ]]
+	rm -rf "$staging"
+}
+
+make_certificates() (
+	[[ -f $dir/certs/keystore.pem ]] && exit
+	mkdir -p "$dir/certs"
+	cd "$dir/certs"
+	key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:named_curve -nodes)
+	quietly openssl req -x509 "${key[@]}" -days 3650 -subj "/CN=eddy test authority" -keyout ca.key -out ca.pem
+	echo "subjectAltName=DNS:localhost,IP:127.0.0.1" >names.ext
+	for name in broker client; do
+		quietly openssl req -new "${key[@]}" -subj "/CN=$name" -keyout $name.key -out $name.csr
+		quietly openssl x509 -req -in $name.csr -CA ca.pem -CAkey ca.key -CAcreateserial \
+			-days 3650 -extfile names.ext -out $name.pem
+	done
+	cat broker.key broker.pem >keystore.pem
+)
+
+write_config() {
+	local clients="PLAINTEXT://127.0.0.1:$port,SSL://127.0.0.1:$((port + 2)),MTLS://127.0.0.1:$((port + 3))"
+	clients+=",SASL_PLAINTEXT://127.0.0.1:$((port + 4)),SASL_SSL://127.0.0.1:$((port + 5))"
+	local security=org.apache.kafka.common.security listener
+	cat "$sources/server.properties" - <<END
+log.dirs=$dir/data
+listeners=$clients,CONTROLLER://127.0.0.1:$((port + 1))
+advertised.listeners=$clients
+controller.quorum.voters=1@127.0.0.1:$((port + 1))
+ssl.keystore.location=$dir/certs/keystore.pem
+ssl.truststore.location=$dir/certs/ca.pem
+END
+	for listener in listener.name.sasl_plaintext listener.name.sasl_ssl; do
+		echo "$listener.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_$user=\"$password\";"
+		echo "$listener.scram-sha-256.sasl.jaas.config=$security.scram.ScramLoginModule required;"
+		echo "$listener.scram-sha-512.sasl.jaas.config=$security.scram.ScramLoginModule required;"
+	done
+}
+
+format_storage() {
+	[[ -f $dir/data/meta.properties ]] && return
+	quietly "${jvm[@]}" kafka.tools.StorageTool format --config "$dir/server.properties" \
+		--cluster-id "$(openssl rand -hex 11)" \
+		--add-scram "SCRAM-SHA-256=[name=$user,password=$password]" \
+		--add-scram "SCRAM-SHA-512=[name=$user,password=$password]"
+}
+
+# running checks the command line too, since a stale pid may be another process's by now.
+running() {
+	[[ -f $dir/pid && $(ps -ww -o args= -p "$(<"$dir/pid")") == *"kafka.Kafka $dir/server.properties" ]]
+}
+
+# launch returns 1 if a port is taken, and exits on any other failure.
+launch() {
+	command -v java >/dev/null || die "Java 17 or later is needed to run Kafka: install it"
+	fetch_jars
+	make_certificates || exit
+	write_config >"$dir/server.properties"
+	echo "$port" >"$dir/port"
+	format_storage
+
+	: >"$dir/kafka.log"
+	nohup "${jvm[@]}" kafka.Kafka "$dir/server.properties" >>"$dir/kafka.log" 2>&1 </dev/null &
+	local pid=$! deadline=$((SECONDS + 180))
+	disown
+	echo $pid >"$dir/pid"
+	until grep -q "Kafka Server started" "$dir/kafka.log"; do
+		if grep -q "Address already in use" "$dir/kafka.log"; then
+			halt KILL
+			return 1
+		fi
+		if ! kill -0 $pid 2>/dev/null || ((SECONDS > deadline)); then
+			halt KILL
+			die "Kafka did not start:"$'\n'"$(tail -n 30 "$dir/kafka.log")"
+		fi
+		sleep 0.2
+	done
+}
+
+start() {
+	if running; then
+		[[ $port == "$(<"$dir/port")" ]] || die "the broker of $dir is running on port $(<"$dir/port"): stop it first"
+	else
+		mkdir -p "$dir"
+		launch || die "a port from $port to $((port + 5)) is taken: choose others with -p"
+	fi
+	echo "Kafka is running on 127.0.0.1:$port; its log is $dir/kafka.log" >&2
+}
+
+# halt sends a signal, follows it with KILL after a minute, and waits for the broker to end.
+halt() {
+	local deadline=$((SECONDS + 60))
+	if running; then
+		kill "-$1" "$(<"$dir/pid")" 2>/dev/null || true
+	fi
+	while running; do
+		((SECONDS < deadline)) || kill -KILL "$(<"$dir/pid")" 2>/dev/null || true
+		sleep 0.1
+	done
+	rm -f "$dir/pid"
+}
+
+print_env() {
+	printf 'export %s=%q\n' \
+		EDDY_TEST_BROKERS "127.0.0.1:$port" \
+		EDDY_TEST_BROKERS_SSL "127.0.0.1:$((port + 2))" \
+		EDDY_TEST_BROKERS_MTLS "127.0.0.1:$((port + 3))" \
+		EDDY_TEST_BROKERS_SASL_PLAINTEXT "127.0.0.1:$((port + 4))" \
+		EDDY_TEST_BROKERS_SASL_SSL "127.0.0.1:$((port + 5))" \
+		EDDY_TEST_CERTS "$dir/certs"
+}
+
+run() {
+	dir=$(mktemp -d "${TMPDIR:-/tmp}/eddy-kafka.XXXXXX")
+	trap 'halt KILL; rm -rf "$dir"' EXIT
+	trap 'exit 130' INT
+	trap 'exit 143' TERM HUP
+	for _ in 1 2 3 4 5; do
+		# Below the range from which the system gives out ports.
+		port=$((15000 + RANDOM % 15000))
+		if launch; then
+			echo "Kafka is running on 127.0.0.1:$port" >&2
+			eval "$(print_env)"
+			"$@"
+			return
+		fi
+	done
+	die "found no free ports in five tries"
+}
+
+port='' dir=''
+while getopts p:d:h option; do
+	case $option in
+	p) port=$OPTARG ;;
+	d) dir=$OPTARG ;;
+	h) usage && exit ;;
+	*) usage >&2 && exit 2 ;;
+	esac
+done
+shift $((OPTIND - 1))
+
+if [[ ${1-} == run && $# -gt 1 && -z $port$dir ]]; then
+	run "${@:2}"
+	exit
+fi
+
+dir=${dir:-$cache/kafka-${port:-9092}}
+[[ $dir == /* ]] || dir=$PWD/$dir
+# One spelling of the directory, by which running knows the broker.
+[[ ${1-} != *start ]] || mkdir -p "$dir"
+[[ ! -d $dir ]] || dir=$(cd "$dir" && pwd -P)
+[[ -n $port || ! -f $dir/port ]] || port=$(<"$dir/port")
+port=${port:-9092}
+[[ $port =~ ^[1-9][0-9]{0,4}$ && $port -le 65530 ]] || die "port $port: want a number from 1 to 65530"
+
+case $* in
+start) start ;;
+stop) halt TERM ;;
+restart)
+	halt TERM
+	start
+	;;
+kill) halt KILL ;;
+env) print_env ;;
+*) usage >&2 && exit 2 ;;
+esac
