@@ -10,8 +10,7 @@ import (
 )
 
 // Record is one Kafka record. A nil Key or Value is Kafka's null, which differs
-// from an empty one. Treat the bytes of a consumed record as read-only: they
-// are what a dead letter carries.
+// from an empty one.
 type Record struct {
 	Topic     string
 	Partition int32
@@ -25,6 +24,13 @@ type Record struct {
 	TimestampType TimestampType
 	// Group is the consumer group that read the record. Sinks ignore it.
 	Group string
+	// Delivery is 1 for a record read from its own topic, 2 from the first retry
+	// topic, and so on. A record from a retry topic shows the topic, partition,
+	// offset and timestamp of its first delivery. Sinks ignore it.
+	Delivery int
+	// EarlierAttempts counts the attempts of earlier deliveries; add flow.Attempt
+	// for the total. Sinks ignore it.
+	EarlierAttempts int
 
 	_ struct{}
 }

@@ -1,0 +1,90 @@
+// Package credit bounds the records and bytes that a source has unsettled.
+//
+// Half of the total is reserved, in equal shares, for the accounts. The other
+// half is lent to whoever asks first. So one busy partition can use most of the
+// total, and one stuck partition can never take another's reserve.
+//
+// Nothing here is safe for concurrent use.
+package credit
+
+// An Amount is a number of records and their size.
+type Amount struct{ Records, Bytes int }
+
+// A Pool is the credit of one source.
+type Pool struct {
+	total, reserve, lent Amount
+	accounts             map[*Account]struct{}
+}
+
+// NewPool returns a pool with no accounts.
+func NewPool(total Amount) *Pool { return &Pool{total: total, accounts: map[*Account]struct{}{}} }
+
+// An Account is the credit of one partition.
+type Account struct {
+	pool           *Pool
+	mayBorrow      bool
+	used, borrowed Amount
+}
+
+// Open adds an account. One that may not borrow has its reserve alone.
+func (p *Pool) Open(mayBorrow bool) *Account {
+	a := &Account{pool: p, mayBorrow: mayBorrow}
+	p.accounts[a] = struct{}{}
+	p.share()
+	return a
+}
+
+// Close returns the account's credit. It must not be used again.
+func (a *Account) Close() {
+	a.Use(Amount{})
+	delete(a.pool.accounts, a)
+	a.pool.share()
+}
+
+func (p *Pool) share() {
+	n := max(1, len(p.accounts))
+	p.reserve = Amount{max(1, (p.total.Records+1)/2/n), max(1, (p.total.Bytes+1)/2/n)}
+	for a := range p.accounts {
+		a.Use(a.used)
+	}
+}
+
+// Use sets how much of the account is in use.
+func (a *Account) Use(used Amount) {
+	p := a.pool
+	borrowed := Amount{max(0, used.Records-p.reserve.Records), max(0, used.Bytes-p.reserve.Bytes)}
+	p.lent.Records += borrowed.Records - a.borrowed.Records
+	p.lent.Bytes += borrowed.Bytes - a.borrowed.Bytes
+	a.used, a.borrowed = used, borrowed
+}
+
+// limit is the account's reserve and all that the others have not borrowed.
+func (a *Account) limit() Amount {
+	p := a.pool
+	if !a.mayBorrow {
+		return p.reserve
+	}
+	return Amount{
+		p.reserve.Records + max(0, p.total.Records/2-p.lent.Records+a.borrowed.Records),
+		p.reserve.Bytes + max(0, p.total.Bytes/2-p.lent.Bytes+a.borrowed.Bytes),
+	}
+}
+
+// Exhausted reports whether the account has reached its high mark.
+func (a *Account) Exhausted() bool {
+	limit := a.limit()
+	return a.used.Records >= limit.Records || a.used.Bytes >= limit.Bytes
+}
+
+// Relieved reports whether the account is back at its low mark, half its limit.
+func (a *Account) Relieved() bool {
+	limit := a.limit()
+	return a.used.Records <= limit.Records/2 && a.used.Bytes <= limit.Bytes/2
+}
+
+// HasRoom reports whether the account is relieved, or has that much to spare.
+func (a *Account) HasRoom(room Amount) bool {
+	limit := a.limit()
+	return a.used.Records <= max(limit.Records/2, limit.Records-room.Records) &&
+		a.used.Bytes <= max(limit.Bytes/2, limit.Bytes-room.Bytes)
+}

@@ -1,0 +1,82 @@
+// Package link is what the Kafka source tells the sinks and observers of its run.
+// A *Source is the source's [flow.Reader.Info].
+package link
+
+import (
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/kafka"
+)
+
+// OnlyForGroup names the header of a record that was sent to its topic again for
+// one group. The sources of other groups skip it.
+const OnlyForGroup = "eddy-only-for-group"
+
+// A Source is an open Kafka source. Its functions are safe for concurrent use.
+type Source struct {
+	Cluster kafka.Cluster
+	Group   string
+	// Topics are those that it reads at start, without the retry topics. With a
+	// pattern, more may follow.
+	Topics []string
+	// Reads reports whether it reads topic, or would if the topic existed.
+	Reads func(topic string) bool
+	// RetryTiers returns a topic's retry tiers, or nil if the source has none. A
+	// record that fails on delivery n goes to the tier at index n-1.
+	RetryTiers func(topic string) []RetryTier
+	// Stage is nil unless the source is exactly-once. It keeps an output until the
+	// scope's records enter a transaction, and takes over the output's bytes.
+	Stage func(flow.Scope, Output) error
+
+	// Status reports on the source. The first call starts the polling of end offsets.
+	Status func() Status
+	// Hold pauses or resumes every partition on an operator's behalf.
+	Hold func(held bool)
+}
+
+// A RetryTier is one delayed delivery. Several tiers may share a topic.
+type RetryTier struct {
+	Topic string
+	Delay time.Duration
+}
+
+// An Output is a record that a sink has staged.
+type Output struct {
+	// Step is the name of the sink's step.
+	Step string
+	// Record says where it goes by Topic and Partition; -1 leaves that to the partitioner.
+	Record kafka.Record
+	// Recovery is true of a dead letter or a retry record.
+	Recovery bool
+}
+
+// Status is a snapshot of a source.
+type Status struct {
+	// Joined is true while the source is a member that has been given its assignment.
+	Joined bool
+	// Polled is when the polling loop last turned.
+	Polled     time.Time
+	Partitions []PartitionStatus
+
+	// Counts since the run began.
+	Commits, FailedCommits, Rebalances, Pauses int64
+	Transactions, AbortedTransactions          int64
+}
+
+// PartitionStatus is a snapshot of one assigned partition.
+type PartitionStatus struct {
+	Topic     string
+	Partition int32
+	// Position is the offset that would be committed now, and End the log's end.
+	// Either is -1 until it is known.
+	Position, End int64
+	// Unsettled counts the records read and not yet settled.
+	Unsettled int
+	// Oldest is the offset of the oldest of them, or -1, and OldestSince when it
+	// was read or, in a retry topic, falls due.
+	Oldest      int64
+	OldestSince time.Time
+	// Paused lists why it is not fetched: "credit", "application", "operator", "end" or "stopping".
+	Paused []string
+}

@@ -1,0 +1,244 @@
+// Package offsets works out what a partition may commit, and encodes the notes
+// that go with the commit. Nothing here is safe for concurrent use.
+package offsets
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Unknown is the position of a partition that has no commit and has not been read.
+const Unknown = -1
+
+// A Tracker follows one partition's records from reading to settling. Its memory
+// follows the records that are unsettled, not the distance that they span.
+//
+// An offset that it does not hold counts as done, whether it was settled or never
+// existed, as with compaction and transaction markers.
+type Tracker struct {
+	// held are the unsettled records, and the settled ones not yet swept or
+	// waiting for an earlier record with their key. Offsets ascend.
+	held    []entry
+	aliases map[int64][]uint64 // further keys of held records
+	pins    map[int64]int
+	// inherited is what the last owner finished at or beyond next.
+	inherited []Range
+	next      int64
+
+	unsettled, bytes int
+	waiting          int // settled but kept by the last sweep
+	unswept          int // settled since
+}
+
+type entry struct {
+	offset  int64
+	key     uint64
+	since   int64 // Unix milliseconds
+	bytes   int32
+	settled bool
+}
+
+// NewTracker returns a tracker that resumes from a commit, whose base may be Unknown.
+func NewTracker(from Notes) *Tracker {
+	return &Tracker{next: from.Base, inherited: from.Done, aliases: map[int64][]uint64{}, pins: map[int64]int{}}
+}
+
+// Clone returns an independent copy.
+func (t *Tracker) Clone() *Tracker {
+	clone := *t
+	clone.held, clone.aliases, clone.pins = slices.Clone(t.held), maps.Clone(t.aliases), maps.Clone(t.pins)
+	return &clone
+}
+
+// Next returns the offset after the last one read, or Unknown.
+func (t *Tracker) Next() int64 { return t.next }
+
+// Track takes a record that was read, at Next or beyond. It reports false if an
+// earlier owner finished the record. A key of zero means none.
+func (t *Tracker) Track(offset int64, key uint64, bytes int, since time.Time) bool {
+	t.Advance(offset)
+	finished := len(t.inherited) > 0 && t.inherited[0].From <= offset
+	t.Advance(offset + 1)
+	if finished {
+		return false
+	}
+	t.held = append(t.held, entry{offset: offset, key: key, bytes: int32(bytes), since: since.UnixMilli()}) //nolint:gosec // Kafka's sizes are int32
+	t.unsettled++
+	t.bytes += bytes
+	return true
+}
+
+// Advance notes that there is nothing more to process before offset.
+func (t *Tracker) Advance(offset int64) {
+	t.next = max(t.next, offset)
+	for len(t.inherited) > 0 && t.inherited[0].To <= t.next {
+		t.inherited = t.inherited[1:]
+	}
+}
+
+// Disinherit drops the inherited notes if they reach beyond the log's end, as
+// those of another log would, and reports whether it did.
+func (t *Tracker) Disinherit(logEnd int64) bool {
+	if n := len(t.inherited); n == 0 || t.inherited[n-1].To <= logEnd {
+		return false
+	}
+	t.inherited = nil
+	return true
+}
+
+// Inherits reports whether inherited notes lie ahead.
+func (t *Tracker) Inherits() bool { return len(t.inherited) > 0 }
+
+func (t *Tracker) find(offset int64) *entry {
+	if len(t.held) == 0 {
+		return nil
+	}
+	// In a log without gaps, and before a sweep, the offset gives the index.
+	if i := offset - t.held[0].offset; i >= 0 && i < int64(len(t.held)) && t.held[i].offset == offset {
+		return &t.held[i]
+	}
+	i, found := slices.BinarySearchFunc(t.held, offset, func(e entry, offset int64) int { return cmp.Compare(e.offset, offset) })
+	if !found {
+		return nil
+	}
+	return &t.held[i]
+}
+
+// Holds reports whether the record would be read again after a commit of the last Notes.
+func (t *Tracker) Holds(offset int64) bool { return t.find(offset) != nil }
+
+// Alias gives an unsettled record one more key.
+func (t *Tracker) Alias(offset int64, key uint64) {
+	if keys := t.aliases[offset]; t.Holds(offset) && !slices.Contains(keys, key) {
+		t.aliases[offset] = append(slices.Clip(keys), key)
+	}
+}
+
+// Settle marks a record as done.
+func (t *Tracker) Settle(offset int64) {
+	e := t.find(offset)
+	if e == nil || e.settled {
+		return
+	}
+	e.settled = true
+	t.unsettled--
+	t.bytes -= int(e.bytes)
+	t.unswept++
+
+	for len(t.held) > 0 && t.held[0].settled {
+		if len(t.aliases) > 0 {
+			delete(t.aliases, t.held[0].offset)
+		}
+		t.held = t.held[1:]
+	}
+	settled := len(t.held) - t.unsettled
+	t.waiting = min(t.waiting, settled)
+	// Sweeping once half the entries are new garbage costs O(1) for each record.
+	if settled-t.waiting > max(64, len(t.held)/2) {
+		t.Sweep()
+	}
+}
+
+// Sweep forgets the settled records that no earlier record with their key holds
+// back. The others must be read again after a crash, or their key would end on an
+// older record.
+func (t *Tracker) Sweep() {
+	if t.unswept == 0 {
+		return
+	}
+	t.unswept = 0
+	last := len(t.held) - 1
+	for last >= 0 && !t.held[last].settled {
+		last--
+	}
+	open := map[uint64]struct{}{}
+	isOpen := func(key uint64) bool { _, ok := open[key]; return ok }
+	kept := t.held[:0]
+	for _, e := range t.held[:last+1] {
+		aliases := t.aliases[e.offset]
+		if e.settled && !isOpen(e.key) && !slices.ContainsFunc(aliases, isOpen) {
+			delete(t.aliases, e.offset)
+			continue
+		}
+		kept = append(kept, e)
+		if e.key != 0 {
+			open[e.key] = struct{}{}
+		}
+		for _, key := range aliases {
+			open[key] = struct{}{}
+		}
+	}
+	t.held = append(kept, t.held[last+1:]...)
+	t.waiting = len(t.held) - t.unsettled
+}
+
+// Pin keeps the commit at or before a held offset, and the notes short of it.
+func (t *Tracker) Pin(offset int64) { t.pins[offset]++ }
+
+// Unpin undoes one Pin.
+func (t *Tracker) Unpin(offset int64) {
+	if t.pins[offset]--; t.pins[offset] <= 0 {
+		delete(t.pins, offset)
+	}
+}
+
+// Pinned reports whether there is a pin.
+func (t *Tracker) Pinned() bool { return len(t.pins) > 0 }
+
+// Unsettled returns how many records are unsettled.
+func (t *Tracker) Unsettled() int { return t.unsettled }
+
+// Load returns what the partition owes in credit: the unsettled records and, as
+// of the last sweep, those that wait for one.
+func (t *Tracker) Load() (records, bytes int) { return t.unsettled + t.waiting, t.bytes }
+
+// Oldest returns the oldest unsettled record, or Unknown.
+func (t *Tracker) Oldest() (offset int64, since time.Time) {
+	if len(t.held) == 0 {
+		return Unknown, time.Time{}
+	}
+	return t.held[0].offset, time.UnixMilli(t.held[0].since)
+}
+
+// Base returns the offset to commit, or Unknown.
+func (t *Tracker) Base() int64 {
+	base := t.next
+	if len(t.held) > 0 {
+		base = t.held[0].offset
+	}
+	for pin := range t.pins {
+		base = min(base, pin)
+	}
+	return base
+}
+
+// Notes returns what to commit, without marks.
+func (t *Tracker) Notes() Notes {
+	t.Sweep()
+	notes := Notes{Base: t.Base()}
+	horizon := int64(maxOffset)
+	for pin := range t.pins {
+		horizon = min(horizon, pin)
+	}
+	done := func(from, to int64) {
+		to = min(to, horizon)
+		if n := len(notes.Done); from < to && n > 0 && notes.Done[n-1].To == from {
+			notes.Done[n-1].To = to
+		} else if from < to {
+			notes.Done = append(notes.Done, Range{from, to})
+		}
+	}
+	for i, e := range t.held {
+		if i+1 < len(t.held) {
+			done(e.offset+1, t.held[i+1].offset)
+		} else {
+			done(e.offset+1, t.next)
+		}
+	}
+	for _, r := range t.inherited {
+		done(max(r.From, t.next), r.To)
+	}
+	return notes
+}
