@@ -72,6 +72,7 @@ linters:
         - G115 # every conversion between Kafka's int32 and Go's int
         - G304 # opening the file that the caller names is the purpose
         - G404 # jitter and test data need no secure randomness
+        - G703 # as G304
     govet:
       enable-all: true
       disable: [fieldalignment, shadow]

@@ -12,7 +12,7 @@ import (
 // The one SASL account, here and in scripts/kafka.sh.
 const (
 	user     = "eddy"
-	password = "not-a-real-secret"
+	password = "not-a-real-secret" //nolint:gosec // it guards only a test broker on loopback
 )
 
 // Security is what a broker asks of its clients. The zero value asks nothing.

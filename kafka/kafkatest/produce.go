@@ -167,7 +167,10 @@ func toFranz(topic string, r kafka.Record) *kgo.Record {
 func fromFranz(r *kgo.Record) kafka.Record {
 	record := kafka.Record{
 		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset,
-		Key: r.Key, Value: r.Value, Timestamp: r.Timestamp,
+		Key: r.Key, Value: r.Value, Timestamp: r.Timestamp, TimestampType: kafka.CreateTime,
+	}
+	if r.Attrs.TimestampType() == 1 {
+		record.TimestampType = kafka.LogAppendTime
 	}
 	for _, header := range r.Headers {
 		record.Headers = append(record.Headers, kafka.Header{Key: header.Key, Value: header.Value})

@@ -72,6 +72,9 @@ func TestRecordsComeBackAsWritten(t *testing.T) {
 					Headers: []kafka.Header{{Key: "a"}, {Key: "a", Value: []byte{}}, {Key: "b", Value: []byte("c")}},
 				},
 			}
+			for i := range want {
+				want[i].TimestampType = kafka.CreateTime
+			}
 
 			written := broker.ProduceWith(topic, want, kafkatest.ExplicitPartitions(), kafkatest.Compression(codec))
 

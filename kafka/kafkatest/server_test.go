@@ -3,6 +3,7 @@ package kafkatest_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"strings"
 	"syscall"
@@ -33,9 +34,7 @@ func TestSecuredBrokersAdmitOnlyTheirLogin(t *testing.T) {
 			broker.ProduceValues(topic, "a")
 
 			spoiled := broker.Cluster()
-			for property, value := range test.spoil {
-				spoiled.Properties[property] = value
-			}
+			maps.Copy(spoiled.Properties, test.spoil)
 			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 			defer cancel()
 			if _, err := kafkatest.Attach(t, spoiled).Client().EndOffsets(ctx, topic); err == nil {
