@@ -1,6 +1,9 @@
 package flow
 
-import "log/slog"
+import (
+	"log/slog"
+	"slices"
+)
 
 // Env is what a source, operator or sink can know of the run that opens it. Its
 // methods are safe for concurrent use.
@@ -20,6 +23,13 @@ func (e Env) Stop(err error) { e.step.stop(err) }
 // Sources returns the [Reader.Info] of each source upstream of the step whose
 // Info is an I.
 func (e Env) Sources[I any]() []I { return infosOf[I](e.step.sources) }
+
+// ExactlyOnce reports whether a source upstream commits each record together with
+// its outputs. An operator that uses [Scope.Pin], or keeps state that it could not
+// drop with a revoked partition, must then refuse to open.
+func (e Env) ExactlyOnce() bool {
+	return slices.ContainsFunc(e.step.sources, func(source *step) bool { return source.exactlyOnce })
+}
 
 func infosOf[I any](sources []*step) []I {
 	var infos []I

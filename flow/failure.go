@@ -43,7 +43,6 @@ func (st *step) fail(scope Scope, input any, err error, attempts int) {
 		discard(scope)
 		return
 	}
-	scope.rec.mark(flagFailed)
 	f := &raised{Failure: st.describe(scope, input, err, attempts), scope: scope, from: st, route: st.catchers}
 	st.log.gaveUp(f.Failure)
 	if hook := st.run.hooks.Failed; hook != nil {

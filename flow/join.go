@@ -60,9 +60,6 @@ func Join(members ...Member) Scope {
 			j.cancel()
 		}
 		for _, scope := range held {
-			if outcome.Failed {
-				scope.rec.mark(flagFailed)
-			}
 			if outcome.Settled {
 				scope.Release()
 			} else {

@@ -106,7 +106,12 @@ func (t *handling) attempt(ctx context.Context, confirm func(error)) error {
 	return t.writer.Write(ctx, t.failure.Failure)
 }
 
-func (t *handling) conclude(st *step) { t.failure.resolve(st, &t.job) }
+func (t *handling) conclude(st *step) {
+	if t.fate == succeeded {
+		t.scope.rec.mark(flagFailed)
+	}
+	t.failure.resolve(st, &t.job)
+}
 
 // resolve ends a handler's turn, and passes the failure on unless it was taken.
 func (f *raised) resolve(handler *step, j *job) {

@@ -21,7 +21,7 @@ type Scope struct {
 const (
 	flagKept      uint32 = 1 << iota // outlives the call that emitted it
 	flagStarted                      // a stage has begun it, so a stop lets it finish
-	flagFailed                       // some of its work failed
+	flagFailed                       // a handler took some of its work
 	flagAbandoned                    // some of its work was left undone
 )
 
@@ -204,7 +204,8 @@ type Outcome struct {
 	// Settled is true if everything derived from the record was done, filtered
 	// out or taken by a failure handler. Otherwise it must not be committed.
 	Settled bool
-	// Failed is true if some of it was given up and sent to the failure handlers.
+	// Failed is true if some of it was given up and taken by a handler of
+	// [Stream.OnErrorResume]. A failure that a fallback replaced does not count.
 	Failed bool
 	_      struct{}
 }

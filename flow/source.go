@@ -24,7 +24,10 @@ type Reader struct {
 	Close func(ctx context.Context) error
 	// Info is offered to later steps and observers; see [Env.Sources].
 	Info any
-	_    struct{}
+	// ExactlyOnce says that a record's outputs are committed with it; see
+	// [Env.ExactlyOnce].
+	ExactlyOnce bool
+	_           struct{}
 }
 
 // From returns the stream of src's elements.
@@ -40,7 +43,7 @@ func From[T any](src Source[T]) Stream[T] {
 			endIntake()
 			return err
 		}
-		st.info, st.close = reader.Info, reader.Close
+		st.info, st.exactlyOnce, st.close = reader.Info, reader.ExactlyOnce, reader.Close
 		if reader.Read == nil {
 			endIntake()
 			return errors.New("the source's Open returned no Read function")

@@ -27,9 +27,10 @@ type step struct {
 	catch func(*raised) bool
 
 	// Sources alone have these.
-	valve      *valve
-	info       any
-	startAfter []<-chan struct{}
+	valve       *valve
+	info        any
+	exactlyOnce bool
+	startAfter  []<-chan struct{}
 
 	start            func()
 	inputEnded       func(slot int) // called inside that input's segment
