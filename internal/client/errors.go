@@ -101,11 +101,11 @@ func diagnose(e ck.Error) (cause, fix string) {
 		return "the login was refused", "check sasl.mechanisms and the credentials"
 	case code == ck.ErrSsl || code == ck.ErrTransport && mentions(e, "SSL handshake failed", "in state SSL_HANDSHAKE"):
 		return "TLS failed", "check that the port speaks TLS, that ssl.ca.location holds the broker's CA, and that its certificate names the host"
-	case code == ck.ErrTransport && mentions(e, "in state AUTH"):
+	case code == ck.ErrTransport && mentions(e, "in state AUTH", "SASL authentication error"):
 		return "the broker hung up during the login", "check sasl.mechanisms and the credentials"
 	case code == ck.ErrBadMsg && mentions(e, "Invalid response size"),
 		code == ck.ErrTransport && mentions(e, "in state APIVERSION_QUERY", "in state UP"):
-		return "the connection was dropped", "if that lasts, check that the port is Kafka's, and that security.protocol matches its TLS and SASL settings"
+		return "the broker hung up or did not answer", "if that lasts, check that the port is Kafka's, and that security.protocol matches its TLS and SASL settings"
 	case code == ck.ErrTransport || code == ck.ErrResolve || code == ck.ErrAllBrokersDown:
 		return "the broker is unreachable", "check Cluster.Brokers, that the broker is running, and that its advertised.listeners can be reached from here"
 	case code == ck.ErrFencedInstanceID || code == ck.ErrUnreleasedInstanceID:

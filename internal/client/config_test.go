@@ -1,0 +1,127 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/kafka"
+)
+
+// with returns a cluster that is never dialled, with space-separated properties.
+func with(properties string) kafka.Cluster {
+	c := kafka.Cluster{Brokers: "127.0.0.1:1", Properties: map[string]string{}}
+	for pair := range strings.FieldsSeq(properties) {
+		name, value, _ := strings.Cut(pair, "=")
+		c.Properties[name] = value
+	}
+	return c
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got %v, want an error with %q", err, part)
+		}
+	}
+}
+
+// wantConfig checks name=value pairs; an empty value means unset.
+func wantConfig(t *testing.T, config *ck.ConfigMap, err error, want string) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, value := range with(want).Properties {
+		if got, _ := (*config)[name].(string); got != value {
+			t.Errorf("%s = %q, want %q", name, got, value)
+		}
+	}
+}
+
+func TestOneClusterServesBothKinds(t *testing.T) {
+	c := with("queue.buffering.max.ms=7 {topic}.auto.offset.reset=latest topic.partitioner=random topic.metadata.refresh.interval.ms=900 request.required.acks=-1")
+	config, err := ConsumerConfig(c, "g")
+	wantConfig(t, config, err, `auto.offset.reset=latest enable.auto.commit=false enable.auto.offset.store=false isolation.level=read_committed
+		partition.assignment.strategy=cooperative-sticky topic.metadata.refresh.interval.ms=900 linger.ms= partitioner= acks=`)
+	config, err = ProducerConfig(c)
+	wantConfig(t, config, err, "linger.ms=7 partitioner=random acks=-1 request.required.acks= enable.idempotence=true message.timeout.ms=0 auto.offset.reset=")
+	config, err = ConsumerConfig(with("group.protocol=consumer group.id=g"), "g")
+	wantConfig(t, config, err, "partition.assignment.strategy=")
+}
+
+func TestUnsafePropertiesAreRefusedUnderEveryName(t *testing.T) {
+	consumer := func(c kafka.Cluster) (*ck.ConfigMap, error) { return ConsumerConfig(c, "g") }
+	for _, c := range []struct {
+		config     func(kafka.Cluster) (*ck.ConfigMap, error)
+		properties string
+	}{
+		{consumer, `enable.auto.commit=true enable.auto.commit=T {topic}.auto.commit.enable=1 enable.auto.offset.store=true group.id=other
+			go.events.channel.enable=true bootstrap.servers=b:1 log.queue=false sasl.jaas.config=x`},
+		{ProducerConfig, `acks=1 request.required.acks=0 topic.acks=1 {topic}.acks=1 default.topic.config.acks=1 default.topic.config=acks
+			enable.idempotence=false message.timeout.ms=300000 delivery.timeout.ms=1 retries=3 delivery.report.only.error=true
+			transactional.id=t enable.gapless.guarantee=true go.delivery.reports=false Linger.ms=1`},
+	} {
+		for property := range strings.FieldsSeq(c.properties) {
+			name, _, _ := strings.Cut(property, "=")
+			_, err := c.config(with(property))
+			wantError(t, err, name, "; ")
+		}
+	}
+}
+
+func TestContradictionsAreRefused(t *testing.T) {
+	withToken := func(c kafka.Cluster) kafka.Cluster {
+		c.OAuthToken = func(context.Context) (kafka.Token, error) { return kafka.Token{}, nil }
+		return c
+	}
+	for want, c := range map[string]kafka.Cluster{
+		"no brokers":                        {},
+		"not a comma-separated list":        {Brokers: "user:password@127.0.0.1:1"},
+		"another of its names":              with("sasl.mechanism=PLAIN sasl.mechanisms=GSSAPI"),
+		"broker decides session.timeout.ms": with("group.protocol=consumer session.timeout.ms=6000"),
+		"NUL":                               with("sasl.password=a\x00b"),
+		"no source of tokens":               with("security.protocol=SASL_SSL sasl.mechanism=OAUTHBEARER"),
+		"needs SASL":                        withToken(with("")),
+		"another way to log in":             withToken(with("security.protocol=sasl_ssl sasl.mechanism=PLAIN")),
+	} {
+		_, err := ConsumerConfig(c, "g")
+		wantError(t, err, want)
+	}
+	_, err := ConsumerConfig(with(""), "")
+	wantError(t, err, "group is empty")
+}
+
+func TestClassify(t *testing.T) {
+	for want, errs := range map[Class][]ck.Error{
+		RecordSpecific: {ck.NewError(ck.ErrMsgSizeTooLarge, "", false), ck.NewError(ck.ErrInvalidRecord, "", false)},
+		Fatal: {
+			ck.NewError(ck.ErrTopicAuthorizationFailed, "", false), ck.NewError(ck.ErrOutOfOrderSequenceNumber, "", true),
+			ck.NewError(ck.ErrAuthentication, "SASL authentication error: Authentication failed", false),
+		},
+		Transient: {
+			ck.NewError(ck.ErrAllBrokersDown, "", false), ck.NewError(ck.ErrUnknownTopicOrPart, "", false), ck.NewError(ck.ErrQueueFull, "", false),
+			ck.NewError(ck.ErrAuthentication, "SaslAuthenticateRequest failed: Local: Broker transport failure", false),
+		},
+	} {
+		for _, e := range errs {
+			if got := Classify(fmt.Errorf("write: %w", newSupport(with("sasl.username=error")).Explain(e))); got != want {
+				t.Errorf("%v: got class %d, want %d", e, got, want)
+			}
+		}
+	}
+}
+
+func TestValidateTopic(t *testing.T) {
+	for name, legal := range map[string]bool{
+		"a.B_c-9": true, strings.Repeat("a", 249): true, strings.Repeat("a", 250): false, "": false, "..": false, "a b": false, "a\n": false, "é": false,
+	} {
+		if err := ValidateTopic(name); (err == nil) != legal {
+			t.Errorf("%q: got %v", name, err)
+		}
+	}
+}
