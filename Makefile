@@ -10,8 +10,9 @@ PKGS       ?= ./...
 TESTFLAGS  ?=
 KAFKA_PORT ?= 9092
 
-# The packages that promise to build without cgo.
-PURE_PKGS = $(patsubst %,./%/...,$(wildcard flow operators retry kafka))
+# The packages that promise to build without cgo. kafka/deadletter uses the client.
+PURE_PKGS = $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) go list $(patsubst %,./%/...,$(wildcard flow operators retry kafka)) \
+	| grep -v "/kafka/deadletter$$")
 
 # The packages whose tests use a broker, directly or through a package of helpers.
 BROKER_PKGS = $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) go list -test -f '{{.ImportPath}} {{join .Deps " "}} ' $(PKGS) \
