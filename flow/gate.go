@@ -2,6 +2,7 @@ package flow
 
 import (
 	"errors"
+	"log/slog"
 	"time"
 )
 
@@ -20,6 +21,8 @@ type Gate interface {
 type GateRequest struct {
 	// Step is the name of the stage.
 	Step string
+	// Logger is as [Env.Logger].
+	Logger *slog.Logger
 	// Wake ends an [Admission.Wait] early. It may be called at any time.
 	Wake func()
 	_    struct{}

@@ -95,8 +95,13 @@ func Buffer(n int) Option {
 }
 
 // Through makes each attempt pass gate first. Several gates are asked in the
-// order given.
+// order given. If gate has a method Validate() error, its error is reported at start.
 func Through(gate Gate) Option {
+	if checked, ok := gate.(interface{ Validate() error }); ok {
+		if err := checked.Validate(); err != nil {
+			return option(false, err.Error(), nil)
+		}
+	}
 	return option(gate != nil, "flow.Through(nil): leave the option out",
 		func(c *stageConfig) { c.gates = append(slices.Clip(c.gates), gate) })
 }

@@ -85,7 +85,7 @@ func (s *stage) passGates(jobs []*job) (passes, bool) {
 	}
 	wakes := s.gateWakes
 	s.mu.Unlock()
-	granted, refusal := admit(s.gates, GateRequest{Step: s.step.name, Wake: s.wakeGate})
+	granted, refusal := admit(s.gates, GateRequest{Step: s.step.name, Logger: s.step.log.logger, Wake: s.wakeGate})
 	s.mu.Lock()
 	if refusal.Err == nil && refusal.Wait <= 0 {
 		return granted, true
