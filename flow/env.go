@@ -21,7 +21,7 @@ func (e Env) Logger() *slog.Logger { return e.step.log.logger }
 func (e Env) Stop(err error) { e.step.stop(err) }
 
 // Sources returns the [Reader.Info] of each source upstream of the step whose
-// Info is an I.
+// Info is an I. Sources[any] has an entry for every source, nil if it has no Info.
 func (e Env) Sources[I any]() []I { return infosOf[I](e.step.sources) }
 
 // ExactlyOnce reports whether a source upstream commits each record together with
@@ -33,8 +33,9 @@ func (e Env) ExactlyOnce() bool {
 
 func infosOf[I any](sources []*step) []I {
 	var infos []I
+	_, all := any(&infos).(*[]any)
 	for _, source := range sources {
-		if info, ok := source.info.(I); ok {
+		if info, ok := source.info.(I); ok || all {
 			infos = append(infos, info)
 		}
 	}

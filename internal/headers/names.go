@@ -3,7 +3,11 @@
 // list that it is given.
 package headers
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/eddy/eddy/internal/link"
+)
 
 // Dialect is a family of header names.
 type Dialect int
@@ -31,10 +35,12 @@ const (
 
 	springDelivery = "kafka_deliveryAttempt"
 
-	eddyFormat    = "eddy-format"
-	eddyStep      = "eddy-step"
-	eddyAttempts  = "eddy-attempts"
-	formatVersion = "1"
+	eddyFormat      = "eddy-format"
+	eddyStep        = "eddy-step"
+	eddyAttempts    = "eddy-attempts"
+	eddySource      = "eddy-source"
+	eddyRepublished = "eddy-republished"
+	formatVersion   = "1"
 )
 
 type field int
@@ -55,6 +61,8 @@ const (
 
 	trio
 	own
+	// routing headers outlast a retry chain, and end with a dead letter.
+	routing
 )
 
 func (f field) isError() bool  { return f >= class && f <= step }
@@ -100,13 +108,16 @@ var names = func() map[meaning]string {
 
 var meanings = func() map[string]meaning {
 	m := map[string]meaning{
-		originalGroup:  {field: group},
-		retryTimestamp: {dialect: Chain, field: trio},
-		retryAttempts:  {dialect: Chain, field: trio},
-		retryDue:       {dialect: Chain, field: trio},
-		eddyFormat:     {field: own},
-		eddyStep:       {field: own},
-		eddyAttempts:   {field: own},
+		originalGroup:     {field: group},
+		retryTimestamp:    {dialect: Chain, field: trio},
+		retryAttempts:     {dialect: Chain, field: trio},
+		retryDue:          {dialect: Chain, field: trio},
+		eddyFormat:        {field: own},
+		eddyStep:          {field: own},
+		eddyAttempts:      {field: own},
+		eddySource:        {field: own},
+		eddyRepublished:   {field: routing},
+		link.OnlyForGroup: {field: routing},
 	}
 	for what, name := range names {
 		m[name] = what

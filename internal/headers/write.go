@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -31,24 +32,48 @@ func DeadLetter(r kafka.Record, f Failure, history bool) []kafka.Header {
 	return appendOwn(appendOrigins(hs, Plain, all), f)
 }
 
+// DeadValue is [DeadLetter] for a failure that came from no Kafka record. source
+// says where it did come from.
+func DeadValue(hs []kafka.Header, f Failure, source string) []kafka.Header {
+	return appendText(appendOwn(appendCause(withoutOurs(hs), Plain, f.Cause), f), eddySource, source, maxName)
+}
+
+// Republish returns the headers for r's return to its own topic, for its group alone.
+func Republish(r kafka.Record, f Failure) []kafka.Header {
+	hs := appendCount(DeadLetter(r, f, false), Republished(r.Headers)+1)
+	return append(hs, kafka.Header{Key: link.OnlyForGroup, Value: []byte(r.Group)})
+}
+
+// Republished returns how often a record has been sent back to its own topic.
+func Republished(hs []kafka.Header) int { return int(max(decimal(last(hs, eddyRepublished), 32), 0)) }
+
+func appendCount(hs []kafka.Header, republished int) []kafka.Header {
+	if republished == 0 {
+		return hs
+	}
+	return append(hs, kafka.Header{Key: eddyRepublished, Value: []byte(strconv.Itoa(republished))})
+}
+
 // Retry returns the headers for r's next hop along a retry chain: r's own, then
 // the chain's, which replace earlier ones. For the chain's dead-letter topic in
 // Spring's style, due is the time of the failure.
 func Retry(r kafka.Record, f Failure, due time.Time) []kafka.Header {
 	origin, state := originOf(r), ReadRetry(r.Headers)
-	hs := appendOrigins(withoutOurs(r.Headers), Plain, earlierOrigins(r.Headers))
+	delivery := cmp.Or(r.Delivery, state.Delivery) // the source knows better than the header
+	hs := appendCount(withoutOurs(r.Headers), Republished(r.Headers))
+	hs = appendOrigins(hs, Plain, earlierOrigins(r.Headers))
 	hs = appendOrigins(appendCause(hs, Chain, f.Cause), Chain, []Origin{origin})
 	// Rounded up, so that the record is never due early.
 	dueMillis := due.Add(time.Millisecond - 1).UnixMilli()
 	return appendOwn(append(hs,
 		kafka.Header{Key: retryTimestamp, Value: bigint(toMillis(cmp.Or(state.FirstTimestamp, origin.Timestamp)))},
-		kafka.Header{Key: retryAttempts, Value: i32(int32(min(state.Delivery+1, maxDelivery)))}, //nolint:gosec // Clamped.
+		kafka.Header{Key: retryAttempts, Value: i32(int32(min(delivery+1, maxDelivery)))}, //nolint:gosec // Clamped.
 		kafka.Header{Key: retryDue, Value: bigint(dueMillis)},
 	), f)
 }
 
-// Strip returns hs without any header that [DeadLetter] or [Retry] writes, for
-// a pipeline's output. It returns hs itself if there is none.
+// Strip returns hs without any header that this package writes, for a
+// pipeline's output. It returns hs itself if there is none.
 func Strip(hs []kafka.Header) []kafka.Header {
 	if !slices.ContainsFunc(hs, isOurs) {
 		return hs

@@ -1,0 +1,221 @@
+package kafkasink
+
+import (
+	"context"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/retry"
+)
+
+// diagnosticsRoom is more than the capped diagnostic headers can take.
+const diagnosticsRoom = 32 << 10
+
+// DeadLetter returns a failure handler that writes a failed record's key, value and
+// headers, as its source read them, with diagnostics in further headers. By default
+// it writes to the record's topic plus ".DLQ", to the same partition number if there
+// is one, with the current time. A record goes to a topic once for each delivery,
+// however many of its elements fail.
+//
+// A failure with no Kafka record behind it, such as a line of a file or a window's
+// result, is written with no key. Its value is the failure's Origin or, without
+// one, its Input: as it is for bytes or a string, through MarshalText if it has
+// that method, and otherwise as JSON. Unless the sources read just one topic, such
+// failures need [DeadLetterTopic] or [Route].
+//
+// A missing topic, and one that the pipeline itself reads, are errors at start. If
+// a record does not fit its topic even without diagnostics, the failure goes to the
+// next handler, or stops the run uncommitted.
+func DeadLetter(c kafka.Cluster, opts ...DeadLetterOption) flow.Sink[flow.Failure] {
+	return deadLetterSink{c, slices.Clone(opts)}
+}
+
+type deadLetterSink struct {
+	cluster kafka.Cluster
+	opts    []DeadLetterOption
+}
+
+// deadLetters makes the letters of an open [DeadLetter].
+type deadLetters struct {
+	deadLetterConfig
+	sources []*link.Source
+	// readers are the sources on the handler's own cluster.
+	readers []*link.Source
+	// sourceTopics are those that the sources read at start.
+	sourceTopics []string
+}
+
+func (s deadLetterSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Failure], error) {
+	d := deadLetters{sources: env.Sources[*link.Source]()}
+	d.sourceTopics = topicsOf(d.sources)
+	var err error
+	if d.deadLetterConfig, err = configureDeadLetter(s.opts); err != nil {
+		return flow.Writer[flow.Failure]{}, err
+	}
+	if d.route == nil && len(d.sources) == 0 {
+		return flow.Writer[flow.Failure]{}, errors.New("kafkasink.DeadLetter has no Kafka source to name its topic after; pass kafkasink.DeadLetterTopic")
+	}
+	if d.readers, err = sourcesOn(ctx, s.cluster, env); err != nil {
+		return flow.Writer[flow.Failure]{}, err
+	}
+
+	names := d.topics
+	if d.route == nil {
+		for _, topic := range d.sourceTopics {
+			names = append(names, topic+d.suffix)
+		}
+	}
+	for _, name := range names {
+		if err := d.refuseCycle(name); err != nil {
+			return flow.Writer[flow.Failure]{}, err
+		}
+	}
+	topics, err := findTopics(ctx, s.cluster, d.designer(), names...)
+	if err != nil {
+		return flow.Writer[flow.Failure]{}, fmt.Errorf("dead letters: %w", suggestCreating(err))
+	}
+	return handlerWriter(ctx, s.cluster, env, topics, d.compose)
+}
+
+func topicsOf(sources []*link.Source) (topics []string) {
+	for _, source := range sources {
+		topics = append(topics, source.Topics...)
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+func (d *deadLetters) refuseCycle(topic string) error {
+	if slices.ContainsFunc(d.readers, func(s *link.Source) bool { return reads(s, topic) }) {
+		return fmt.Errorf("dead letters would go to topic %s, which this pipeline reads, and so could circle for ever; choose another topic or narrow the subscription, and see kafkasink.Republish for a limited return", topic)
+	}
+	return nil
+}
+
+// reads reports whether s reads topic, as a main topic or a retry topic.
+func reads(s *link.Source, topic string) bool {
+	return s.Reads(topic) || s.RetryTiers != nil && slices.ContainsFunc(s.Topics, func(main string) bool {
+		return slices.ContainsFunc(s.RetryTiers(main), func(tier link.RetryTier) bool { return tier.Topic == topic })
+	})
+}
+
+func (d *deadLetters) designer() designer {
+	if !d.create {
+		return nil
+	}
+	return d.design
+}
+
+// design makes a dead-letter topic as wide and roomy as the topics that feed it.
+func (d *deadLetters) design(ctx context.Context, name string) (client.NewTopic, error) {
+	design, largest := client.NewTopic{Name: name}, 0
+	for _, source := range d.sources {
+		feeders := source.Topics
+		if d.route == nil {
+			feeders = slices.DeleteFunc([]string{name[:len(name)-len(d.suffix)]}, func(topic string) bool { return !source.Reads(topic) })
+		}
+		found, err := client.Inspect(ctx, source.Cluster, feeders...)
+		if err != nil && !isMissing(err) {
+			return design, err
+		}
+		for _, t := range found {
+			design.Partitions, largest = max(design.Partitions, t.Partitions), max(largest, t.MaxMessageBytes)
+		}
+	}
+	if largest > 0 {
+		design.Config = map[string]string{"max.message.bytes": strconv.Itoa(min(largest+diagnosticsRoom, maxRequestBytes))}
+	}
+	return design, nil
+}
+
+func (d *deadLetters) compose(f flow.Failure) (letter, error) {
+	r, fromKafka := originOf(f)
+	var err error
+	if !fromKafka {
+		if r, err = standIn(f); err != nil {
+			return letter{}, retry.Permanent(err)
+		}
+	}
+	l := letter{Record: kafka.Record{Key: r.Key, Value: r.Value}, design: d.designer()}
+	if l.Topic, l.Partition, err = d.address(r, f.Err); err != nil {
+		return letter{}, err
+	}
+	if fromKafka {
+		l.Headers = headers.DeadLetter(r, diagnose(f, r), !d.firstOriginOnly)
+	} else {
+		l.Headers = headers.DeadValue(r.Headers, diagnose(f, r), f.Record)
+	}
+	if len(d.edits) > 0 {
+		l.Headers = d.editHeaders(f, l.Headers)
+	}
+	return l, nil
+}
+
+func (d *deadLetters) address(r kafka.Record, cause error) (topic string, partition int32, err error) {
+	switch {
+	case d.route != nil:
+		if topic, partition = d.route(r, cause); topic == "" {
+			return "", 0, flow.ErrDecline
+		}
+	case r.Topic != "" || len(d.sourceTopics) == 1:
+		topic, partition = r.Topic, r.Partition
+		if topic == "" {
+			topic = d.sourceTopics[0]
+		}
+		topic += d.suffix
+	default:
+		return "", 0, retry.Permanent(errors.New("the failure has no Kafka record to name a dead-letter topic after; pass kafkasink.DeadLetterTopic or kafkasink.Route"))
+	}
+	if err := d.refuseCycle(topic); err != nil {
+		return "", 0, retry.Permanent(err)
+	}
+	return topic, partition, nil
+}
+
+// editHeaders runs the edits on the diagnostics at the end of all.
+func (d *deadLetters) editHeaders(f flow.Failure, all []kafka.Header) []kafka.Header {
+	kept := headers.Strip(all)
+	diagnostics := slices.Clone(all[len(kept):])
+	for _, edit := range d.edits {
+		diagnostics = edit(f, diagnostics)
+	}
+	edited := kafka.Record{Headers: diagnostics}
+	return append(slices.DeleteFunc(slices.Clone(kept), func(h kafka.Header) bool {
+		_, replaced := edited.Header(h.Key)
+		return replaced
+	}), diagnostics...)
+}
+
+// standIn returns a record, of no topic, for a failure that did not come from one.
+func standIn(f flow.Failure) (r kafka.Record, err error) {
+	subject := f.Origin
+	if subject == nil {
+		subject = f.Input
+	}
+	switch v := subject.(type) {
+	case kafka.Record:
+		r.Key, r.Value, r.Headers = v.Key, v.Value, v.Headers
+	case []byte:
+		r.Value = v
+	case string:
+		r.Value = []byte(v)
+	case encoding.TextMarshaler:
+		r.Value, err = v.MarshalText()
+	default:
+		r.Value, err = json.Marshal(v)
+	}
+	if err != nil {
+		return r, fmt.Errorf("a %T cannot be written as a dead letter: %w; give it a MarshalJSON method, or handle the failure with flow.SinkFunc", subject, err)
+	}
+	r.Partition, r.Offset = anyPartition, -1
+	return r, nil
+}

@@ -1,0 +1,217 @@
+package kafkasink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/retry"
+)
+
+// A handler is what the open failure handlers have in common.
+type handler struct {
+	*outlet
+	address string
+	topics  directory
+}
+
+// A letter is a failed record, addressed and with its diagnostics.
+type letter struct {
+	kafka.Record
+	// design is nil unless a missing topic is to be created.
+	design designer
+}
+
+// handlerWriter opens a handler that writes the letter that compose makes of each failure.
+func handlerWriter(ctx context.Context, c kafka.Cluster, env flow.Env, topics map[string]client.Topic,
+	compose func(flow.Failure) (letter, error),
+) (flow.Writer[flow.Failure], error) {
+	out, err := openOutlet(ctx, c, env, topics, true)
+	if err != nil {
+		return flow.Writer[flow.Failure]{}, err
+	}
+	h := &handler{outlet: out, address: addressOf(c), topics: directory{cluster: c}}
+	h.topics.add(topics)
+	return flow.Writer[flow.Failure]{Close: out.close, Send: func(ctx context.Context, f flow.Failure, confirm func(error)) error {
+		l, err := compose(f)
+		if err != nil {
+			return err
+		}
+		return h.post(ctx, f, l, confirm)
+	}}, nil
+}
+
+// post writes l, unless another failure of its record has gone to the same topic.
+// The run repeats the call after any error that is not permanent.
+func (h *handler) post(ctx context.Context, f flow.Failure, l letter, confirm func(error)) error {
+	if err := client.ValidateTopic(l.Topic); err != nil {
+		return retry.Permanent(err)
+	}
+	to, err := h.topics.lookUp(ctx, l.Topic, l.design)
+	if err != nil {
+		if client.Classify(err) == client.Fatal {
+			h.env.Stop(err)
+		}
+		return err
+	}
+	if l.Partition < 0 || int(l.Partition) >= to.Partitions {
+		l.Partition = anyPartition
+	}
+
+	scope, _ := flow.ScopeOf(ctx)
+	posting := scope.Local[postings]().to(h.address, l.Topic)
+	// Without an origin, each failure carries a value of its own.
+	finish := confirm
+	if f.Origin != nil {
+		if !posting.join(confirm) {
+			return nil
+		}
+		finish = posting.finish
+	}
+
+	l.Headers, _ = headers.Fit(l.Record, min(h.limits.record(to), posting.sizeLimit()))
+	w := &write{topic: &l.Topic, partition: l.Partition, key: l.Key, value: l.Value, headers: l.Headers}
+	w.confirm = func(err error) { finish(h.review(l, posting, err)) }
+	if err := h.write(ctx, w, to); err != nil {
+		w.confirm(err)
+	}
+	return nil
+}
+
+// review returns the outcome of a write as the run should see it.
+func (h *handler) review(l letter, p *posting, err error) error {
+	if !isTooLarge(err) {
+		if err != nil && !retry.IsPermanent(err) {
+			h.topics.forget(l.Topic)
+		}
+		return err
+	}
+	if _, shrinks := headers.Shrink(l.Headers); !shrinks {
+		return retry.Permanent(fmt.Errorf("the record is too large even with the least diagnostics: %w", err))
+	}
+	size := headers.Size(l.Record)
+	p.refusedAt(size)
+	return retry.After(time.Millisecond, fmt.Errorf("topic %s refused %d bytes; trying with fewer diagnostics", l.Topic, size))
+}
+
+// postings are the writes of one source record's failures, by all handlers.
+type postings struct {
+	mu  sync.Mutex
+	all []*posting
+}
+
+func (ps *postings) to(cluster, topic string) *posting {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, p := range ps.all {
+		if p.cluster == cluster && p.topic == topic {
+			return p
+		}
+	}
+	p := &posting{cluster: cluster, topic: topic, limit: math.MaxInt}
+	ps.all = append(ps.all, p)
+	return p
+}
+
+// A posting is the one write of a record to a topic. Its failures share the outcome.
+type posting struct {
+	cluster, topic string
+
+	mu      sync.Mutex
+	written bool
+	waiting []func(error)
+	limit   int // the most bytes that may yet be accepted
+}
+
+// join has confirm called with the outcome, and reports whether the caller is to write.
+func (p *posting) join(confirm func(error)) (first bool) {
+	p.mu.Lock()
+	if p.written {
+		p.mu.Unlock()
+		confirm(nil)
+		return false
+	}
+	defer p.mu.Unlock()
+	p.waiting = append(p.waiting, confirm)
+	return len(p.waiting) == 1
+}
+
+func (p *posting) finish(err error) {
+	p.mu.Lock()
+	waiting := p.waiting
+	p.written, p.waiting = err == nil, nil
+	p.mu.Unlock()
+	for _, confirm := range waiting {
+		confirm(err)
+	}
+}
+
+func (p *posting) sizeLimit() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.limit
+}
+
+func (p *posting) refusedAt(size int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.limit = min(p.limit, size-1)
+}
+
+// originOf returns the Kafka record that failed. Retry headers on a first delivery
+// were not put there by this group, and are dropped.
+func originOf(f flow.Failure) (kafka.Record, bool) {
+	r, ok := f.Origin.(kafka.Record)
+	if r.Delivery <= 1 {
+		r.Delivery, r.Headers = 1, headers.StripRetry(r.Headers)
+	}
+	return r, ok && r.Topic != ""
+}
+
+// sourceOf returns the source that read r, or nil.
+func sourceOf(sources []*link.Source, r kafka.Record) *link.Source {
+	i := slices.IndexFunc(sources, func(s *link.Source) bool { return s.Group == r.Group && s.Reads(r.Topic) })
+	if i < 0 {
+		return nil
+	}
+	return sources[i]
+}
+
+// diagnose describes a failure of r, counting the attempts of earlier deliveries.
+func diagnose(f flow.Failure, r kafka.Record) headers.Failure {
+	var stack string
+	if panicked, ok := errors.AsType[*flow.PanicError](f.Err); ok {
+		stack = string(panicked.Stack)
+	}
+	earlier := r.EarlierAttempts
+	if earlier == 0 && headers.Republished(r.Headers) > 0 {
+		earlier = headers.Parse(r.Headers).Attempts
+	}
+	return headers.Failure{
+		Cause: headers.CauseOf(f.Err, stack), Step: f.Step,
+		Attempts: min(earlier, math.MaxInt-f.Attempts) + f.Attempts,
+	}
+}
+
+// sourcesOn returns those of the Kafka sources upstream that read from c.
+func sourcesOn(ctx context.Context, c kafka.Cluster, env flow.Env) (on []*link.Source, err error) {
+	for _, source := range env.Sources[*link.Source]() {
+		same, err := sameCluster(ctx, c, source.Cluster)
+		if err != nil {
+			return nil, err
+		}
+		if same {
+			on = append(on, source)
+		}
+	}
+	return on, nil
+}

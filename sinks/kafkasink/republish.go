@@ -1,0 +1,53 @@
+package kafkasink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/retry"
+)
+
+// Republish returns a failure handler that sends a failed record to the end of its
+// own partition, at most the given number of times. It is for a record that came
+// before the one it depends on; there is no delay, and key order is given up.
+//
+// Other eddy groups skip the copies, but consumers not built on eddy see them. It
+// declines a [retry.Permanent] error, a record that has used up its times, and a
+// failure with no Kafka record behind it: follow it with [DeadLetter]. It is an
+// error at start unless a source reads from c.
+func Republish(c kafka.Cluster, times int) flow.Sink[flow.Failure] { return republishSink{c, times} }
+
+type republishSink struct {
+	cluster kafka.Cluster
+	times   int
+}
+
+func (s republishSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Failure], error) {
+	if s.times < 1 {
+		return flow.Writer[flow.Failure]{}, fmt.Errorf("kafkasink.Republish was given %d times; it must be at least 1", s.times)
+	}
+	sources, err := sourcesOn(ctx, s.cluster, env)
+	if err != nil {
+		return flow.Writer[flow.Failure]{}, err
+	}
+	if len(sources) == 0 {
+		return flow.Writer[flow.Failure]{}, errors.New("kafkasink.Republish has no Kafka source on its cluster; give both the same cluster")
+	}
+	topics, err := client.Inspect(ctx, s.cluster, topicsOf(sources)...)
+	if err != nil {
+		return flow.Writer[flow.Failure]{}, err
+	}
+	return handlerWriter(ctx, s.cluster, env, topics, func(f flow.Failure) (letter, error) {
+		r, ok := originOf(f)
+		if !ok || sourceOf(sources, r) == nil || retry.IsPermanent(f.Err) || headers.Republished(r.Headers) >= s.times {
+			return letter{}, flow.ErrDecline
+		}
+		r.Headers = headers.Republish(r, diagnose(f, r))
+		return letter{Record: r}, nil
+	})
+}

@@ -1,0 +1,187 @@
+package kafkasink
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/retry"
+)
+
+// New returns a sink that writes each record's key, value, headers and timestamp
+// to topic. A zero timestamp means now. The partition follows from the key, as it
+// does in Java, and the headers of retry records and dead letters are left out.
+//
+// The record's bytes must not change until it is confirmed. A record that Kafka
+// refuses fails with a [retry.Permanent] error.
+func New(c kafka.Cluster, topic string, opts ...Option) flow.Sink[kafka.Record] {
+	return sink[kafka.Record]{c, topic, slices.Clone(opts), func(_ context.Context, r kafka.Record, w *write) error {
+		w.key, w.value, w.headers, w.timestamp = r.Key, r.Value, headers.Strip(r.Headers), r.Timestamp
+		return nil
+	}}
+}
+
+// JSON returns a sink that writes each element to topic, encoded by encoding/json.
+// By default the record has the key of the Kafka record that the element came from,
+// if it came from just one; no headers; and the current time.
+//
+// An element that cannot be encoded, or that Kafka refuses, fails with a
+// [retry.Permanent] error.
+func JSON[T any](c kafka.Cluster, topic string, opts ...Option) flow.Sink[T] {
+	return sink[T]{c, topic, slices.Clone(opts), func(ctx context.Context, v T, w *write) (err error) {
+		if w.value, err = json.Marshal(v); err != nil {
+			return retry.Permanent(fmt.Errorf("encode for topic %s: %w", topic, err))
+		}
+		origin, _ := kafka.Origin(ctx)
+		w.key = origin.Key
+		return nil
+	}}
+}
+
+type sink[T any] struct {
+	cluster kafka.Cluster
+	topic   string
+	opts    []Option
+	encode  func(context.Context, T, *write) error
+}
+
+func (s sink[T]) Open(ctx context.Context, env flow.Env) (flow.Writer[T], error) {
+	config, edits, err := s.configure()
+	if err != nil {
+		return flow.Writer[T]{}, err
+	}
+	var design designer
+	if config.create {
+		design = func(_ context.Context, name string) (client.NewTopic, error) { return client.NewTopic{Name: name}, nil }
+	}
+	found, err := findTopics(ctx, s.cluster, design, s.topic)
+	if err != nil {
+		return flow.Writer[T]{}, suggestCreating(err)
+	}
+	out, err := openOutlet(ctx, s.cluster, env, found, false)
+	if err != nil {
+		return flow.Writer[T]{}, err
+	}
+
+	to := found[s.topic]
+	return flow.Writer[T]{Close: out.close, Send: func(ctx context.Context, v T, confirm func(error)) error {
+		w := &write{topic: &s.topic, partition: anyPartition, confirm: confirm}
+		if err := s.encode(ctx, v, w); err != nil {
+			return err
+		}
+		for _, edit := range edits {
+			edit(ctx, v, w)
+		}
+		return out.write(ctx, w, to)
+	}}, nil
+}
+
+func (s sink[T]) configure() (config sinkConfig, edits []edit[T], err error) {
+	for _, opt := range s.opts {
+		if opt == nil {
+			return config, nil, errNilOption
+		}
+		if err := opt.configureSink(&config); err != nil {
+			return config, nil, err
+		}
+	}
+	for _, option := range config.edits {
+		typed, ok := option.edit.(edit[T])
+		if !ok {
+			return config, nil, fmt.Errorf("the function given to kafkasink.%s takes %v, but the sink writes %v; make them the same",
+				option.name, option.takes, reflect.TypeFor[T]())
+		}
+		edits = append(edits, typed)
+	}
+	return config, edits, nil
+}
+
+var errNilOption = errors.New("an option of the Kafka sink is nil; leave it out")
+
+func errNilFunc(option string) error {
+	return fmt.Errorf("kafkasink.%s(nil): leave the option out", option)
+}
+
+// An Option configures [New] or [JSON]. One whose function does not take the sink's
+// element type is an error at start.
+type Option interface{ configureSink(*sinkConfig) error }
+
+type sinkConfig struct {
+	create bool
+	edits  []editOption
+}
+
+type edit[T any] func(context.Context, T, *write)
+
+// An editOption hides its edit's type, because [Option] is the same for every sink.
+type editOption struct {
+	name  string
+	takes reflect.Type
+	edit  any
+}
+
+func newEditOption[T any](name string, given bool, e edit[T]) Option {
+	if !given {
+		return editOption{name: name}
+	}
+	return editOption{name, reflect.TypeFor[T](), e}
+}
+
+func (o editOption) configureSink(c *sinkConfig) error {
+	if o.edit == nil {
+		return errNilFunc(o.name)
+	}
+	c.edits = append(c.edits, o)
+	return nil
+}
+
+// Key sets each record's key, in place of the default. Nil means no key.
+func Key[T any](key func(T) []byte) Option {
+	return newEditOption("Key", key != nil, func(_ context.Context, v T, w *write) { w.key = key(v) })
+}
+
+// Headers adds headers to each record, and may be given more than once. Through
+// ctx, [kafka.Origin] gives the record that the element came from.
+func Headers[T any](add func(ctx context.Context, v T) []kafka.Header) Option {
+	return newEditOption("Headers", add != nil, func(ctx context.Context, v T, w *write) {
+		w.headers = append(slices.Clip(w.headers), headers.Strip(add(ctx, v))...)
+	})
+}
+
+// Timestamp sets each record's timestamp, in place of the default. Zero means now.
+// Retention counts from the timestamp, so an old one can expire at once.
+func Timestamp[T any](timestamp func(T) time.Time) Option {
+	return newEditOption("Timestamp", timestamp != nil, func(_ context.Context, v T, w *write) { w.timestamp = timestamp(v) })
+}
+
+// A TopicOption configures [New], [JSON] or [DeadLetter].
+type TopicOption interface {
+	Option
+	DeadLetterOption
+}
+
+// CreateTopics creates the sink's topics if they are missing, with the broker's
+// defaults. A dead-letter topic gets as many partitions as its source topic, and
+// room for that topic's largest record with its diagnostics. By default a missing
+// topic is an error at start.
+func CreateTopics() TopicOption { return createTopics{} }
+
+type createTopics struct{}
+
+func (createTopics) configureSink(c *sinkConfig) error {
+	c.create = true
+	return nil
+}
+
+func (createTopics) configureDeadLetter(c *deadLetterConfig) error {
+	c.create = true
+	return nil
+}

@@ -1,0 +1,88 @@
+package kafkasink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/kafka"
+)
+
+// lookUpEvery spares the cluster a look-up for each record of a missing topic.
+const lookUpEvery = time.Second
+
+// A designer describes a missing topic, so that it can be created.
+type designer func(ctx context.Context, name string) (client.NewTopic, error)
+
+// findTopics inspects topics. Those that are missing are created if design is not nil.
+func findTopics(ctx context.Context, c kafka.Cluster, design designer, names ...string) (map[string]client.Topic, error) {
+	found, err := client.Inspect(ctx, c, names...)
+	missing, ok := errors.AsType[*client.MissingTopicsError](err)
+	if !ok || design == nil {
+		return found, err
+	}
+	designs := make([]client.NewTopic, len(missing.Topics))
+	for i, name := range missing.Topics {
+		if designs[i], err = design(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	if err := client.CreateTopics(ctx, c, designs...); err != nil {
+		return nil, err
+	}
+	// The next broker asked may not have heard of them yet.
+	for range 10 {
+		if found, err = client.Inspect(ctx, c, names...); !isMissing(err) || !sleep(ctx, lookUpEvery/4) {
+			break
+		}
+	}
+	return found, err
+}
+
+func isMissing(err error) bool {
+	_, missing := errors.AsType[*client.MissingTopicsError](err)
+	return missing
+}
+
+func suggestCreating(err error) error {
+	if isMissing(err) {
+		return fmt.Errorf("%w, or pass kafkasink.CreateTopics()", err)
+	}
+	return err
+}
+
+// A directory remembers a failure handler's topics. It is safe for concurrent use.
+type directory struct {
+	cluster kafka.Cluster
+	entries sync.Map // of *listing, by topic
+}
+
+type listing struct {
+	topic client.Topic
+	err   error
+	at    time.Time
+}
+
+func (d *directory) add(topics map[string]client.Topic) {
+	for name, topic := range topics {
+		d.entries.Store(name, &listing{topic: topic})
+	}
+}
+
+func (d *directory) lookUp(ctx context.Context, name string, design designer) (client.Topic, error) {
+	entry, _ := d.entries.Load(name)
+	if l, ok := entry.(*listing); ok && (l.err == nil || time.Since(l.at) < lookUpEvery) {
+		return l.topic, l.err
+	}
+	found, err := findTopics(ctx, d.cluster, design, name)
+	if ctx.Err() == nil {
+		d.entries.Store(name, &listing{found[name], err, time.Now()})
+	}
+	return found[name], err
+}
+
+// forget is for a topic that may have been deleted, or made anew with fewer partitions.
+func (d *directory) forget(name string) { d.entries.Delete(name) }
