@@ -2,7 +2,6 @@ package kafkasink
 
 import (
 	"context"
-	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/retry"
+	"github.com/eddy/eddy/sources/filesource"
 )
 
 // diagnosticsRoom is more than the capped diagnostic headers can take.
@@ -28,9 +28,9 @@ const diagnosticsRoom = 32 << 10
 //
 // A failure with no Kafka record behind it, such as a line of a file or a window's
 // result, is written with no key. Its value is the failure's Origin or, without
-// one, its Input: as it is for bytes or a string, through MarshalText if it has
-// that method, and otherwise as JSON. Unless the sources read just one topic, such
-// failures need [DeadLetterTopic] or [Route].
+// one, its Input: as it is for bytes, a string or a line of a file, and otherwise
+// as JSON. Unless the sources read just one topic, such failures need
+// [DeadLetterTopic] or [Route].
 //
 // A missing topic, and one that the pipeline itself reads, are errors at start. If
 // a record does not fit its topic even without diagnostics, the failure goes to the
@@ -208,8 +208,8 @@ func standIn(f flow.Failure) (r kafka.Record, err error) {
 		r.Value = v
 	case string:
 		r.Value = []byte(v)
-	case encoding.TextMarshaler:
-		r.Value, err = v.MarshalText()
+	case filesource.Line:
+		r.Value = []byte(v.Text)
 	default:
 		r.Value, err = json.Marshal(v)
 	}
