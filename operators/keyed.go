@@ -1,0 +1,132 @@
+package operators
+
+import (
+	"container/list"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrStateFull fails an element whose key or window would take an operator past
+// its bound; see [MaxKeys] and [Windows.MaxOpen].
+var ErrStateFull = errors.New("operators: the state is full")
+
+const defaultStateLimit = 100_000
+
+// NoKey is the key function that gives every element the same key.
+func NoKey[T any](T) struct{} { return struct{}{} }
+
+// Keyed is a result for one key.
+type Keyed[K comparable, V any] struct {
+	Key   K
+	Value V
+	_     struct{}
+}
+
+// A StateOption bounds the state that an operator keeps for its keys.
+type StateOption struct{ apply func(*bounds) error }
+
+// MaxKeys sets how many keys an operator keeps for each partition. The default
+// is 100,000. Each operator says what it does with one more.
+func MaxKeys(n int) StateOption {
+	return StateOption{func(b *bounds) error {
+		b.maxKeys = n
+		return need(n >= 1, "operators.MaxKeys(%d): it must be at least 1", n)
+	}}
+}
+
+// ForgetAfter makes [Scan] or [DistinctUntilChanged] drop the state of a key that
+// has had no element for d. By default state does not expire. Other operators
+// refuse the option.
+func ForgetAfter(d time.Duration) StateOption {
+	return StateOption{func(b *bounds) error {
+		b.forgetAfter = d
+		return errors.Join(
+			need(d > 0, "operators.ForgetAfter(%v): it must be above zero; leave the option out for no expiry", d),
+			need(b.mayForget, "operators.ForgetAfter would lose this operator's elements; bound it with MaxKeys"))
+	}}
+}
+
+type bounds struct {
+	maxKeys     int
+	forgetAfter time.Duration
+	mayForget   bool
+}
+
+func (b bounds) with(opts []StateOption) (bounds, error) {
+	b.maxKeys = defaultStateLimit
+	var mistakes error
+	for _, opt := range opts {
+		if opt.apply != nil {
+			mistakes = errors.Join(mistakes, opt.apply(&b))
+		}
+	}
+	return b, mistakes
+}
+
+// A table maps keys to values, and keeps them in order of their last put.
+type table[K comparable, V any] struct {
+	bounds
+	byKey map[K]*list.Element
+	order list.List // of *row[K, V]
+}
+
+type row[K comparable, V any] struct {
+	key   K
+	value V
+	putAt time.Time // only if keys expire
+}
+
+func newTable[K comparable, V any](b bounds) *table[K, V] {
+	return &table[K, V]{bounds: b, byKey: map[K]*list.Element{}}
+}
+
+func (t *table[K, V]) row(e *list.Element) *row[K, V] {
+	if e == nil {
+		return nil
+	}
+	return e.Value.(*row[K, V]) //nolint:errcheck // the list holds nothing else
+}
+
+func (t *table[K, V]) len() int { return t.order.Len() }
+
+func (t *table[K, V]) full() bool { return t.len() >= t.maxKeys }
+
+// get returns the key's row, or nil.
+func (t *table[K, V]) get(key K) *row[K, V] {
+	for t.forgetAfter > 0 && t.len() > 0 && time.Since(t.oldest().putAt) >= t.forgetAfter {
+		t.pop()
+	}
+	return t.row(t.byKey[key])
+}
+
+// put stores the value, and makes its key the newest.
+func (t *table[K, V]) put(key K, value V) {
+	e, known := t.byKey[key]
+	if known {
+		t.order.MoveToBack(e)
+	} else {
+		e = t.order.PushBack(&row[K, V]{key: key})
+		t.byKey[key] = e
+	}
+	r := t.row(e)
+	r.value = value
+	if t.forgetAfter > 0 {
+		r.putAt = time.Now()
+	}
+}
+
+// oldest returns the row that was put longest ago, or nil.
+func (t *table[K, V]) oldest() *row[K, V] { return t.row(t.order.Front()) }
+
+// pop removes the oldest row.
+func (t *table[K, V]) pop() (K, V) {
+	r := t.oldest()
+	t.order.Remove(t.order.Front())
+	delete(t.byKey, r.key)
+	return r.key, r.value
+}
+
+func (t *table[K, V]) errFull() error {
+	return fmt.Errorf("%w: the partition has %d keys already; raise operators.MaxKeys", ErrStateFull, t.maxKeys)
+}
