@@ -1,0 +1,78 @@
+// Package replaylog is the format of the topic that says which dead letters were
+// replayed or discarded, as docs/formats.md describes it. It is pure.
+package replaylog
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+
+	"github.com/eddy/eddy/kafka"
+)
+
+const version = 1
+
+// The actions that an entry can record.
+const (
+	Replayed  = "replayed"
+	Discarded = "discarded"
+)
+
+// Topic returns the name of a dead-letter topic's replay log.
+func Topic(deadLetters string) string { return deadLetters + ".replay-log" }
+
+// A Note is what was done. Letters that were handled together share one.
+type Note struct {
+	TopicID  string `json:"topic_id,omitempty"`
+	Action   string `json:"action"`
+	Time     int64  `json:"time"` // Unix milliseconds
+	Reason   string `json:"reason,omitempty"`
+	To       string `json:"to,omitempty"`
+	Repaired bool   `json:"repaired,omitempty"`
+}
+
+type entry struct {
+	Version  int    `json:"version"`
+	Checksum uint32 `json:"checksum"`
+	Note
+}
+
+// Encode returns the key and value of the entry for a dead letter.
+func Encode(dead kafka.Record, n Note) (key, value []byte) {
+	value, _ = json.Marshal(entry{version, checksum(dead), n}) // strings and numbers cannot fail
+	return fmt.Appendf(nil, "%d@%d", dead.Partition, dead.Offset), value
+}
+
+func decodeKey(key []byte) (partition int32, offset int64, ok bool) {
+	before, after, _ := strings.Cut(string(key), "@")
+	p, errPartition := strconv.ParseUint(before, 10, 31)
+	o, errOffset := strconv.ParseUint(after, 10, 63)
+	return int32(p), int64(o), errPartition == nil && errOffset == nil
+}
+
+func decodeValue(value []byte) (e entry, _ error) {
+	err := json.Unmarshal(value, &e)
+	switch {
+	case e.Version > version:
+		return e, fmt.Errorf("it is in format %d, which a newer eddy wrote; upgrade", e.Version)
+	case err != nil || e.Version != version || e.Action != Replayed && e.Action != Discarded:
+		return e, errors.New("it is damaged; write a null value with its key, which makes that dead letter pending again")
+	}
+	return e, nil
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// checksum tells a record from another that came to have its position.
+func checksum(r kafka.Record) uint32 {
+	millis := int64(-1)
+	if !r.Timestamp.IsZero() {
+		millis = r.Timestamp.UnixMilli()
+	}
+	sum := crc32.Checksum(binary.BigEndian.AppendUint64(nil, uint64(millis)), castagnoli)
+	return crc32.Update(crc32.Update(sum, castagnoli, r.Key), castagnoli, r.Value)
+}

@@ -1,0 +1,78 @@
+package deadletter
+
+import (
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/eddy/eddy/kafka"
+)
+
+func TestPatternsHideIDsAndNumbers(t *testing.T) {
+	for message, want := range map[string]string{
+		"line 2010-12-01-0623 of invoice C536379 has no customer": "line * of invoice * has no customer",
+		"user 550e8400-e29b-41d4-a716-446655440000 not found":     "user * not found",
+		"dial tcp 10.0.0.12:5432: connection refused":             "dial tcp *: connection refused",
+		"total -12.50 at 2026-01-02T03:04:05.6+01:00":             "total * at *",
+		"total 7 at noon":                  "total * at noon",
+		"bad items [1, 22, 333]":           "bad items [*]",
+		"trace deadbeef, customer_id=9":    "trace *, customer_id=*",
+		"no mailbox for a.b+c@example.org": "no mailbox for *",
+		`missing field "customer"`:         `missing field "customer"`,
+		"订单123没有客户":                        "订单*没有客户",
+	} {
+		if got := patternOf(message); got != want {
+			t.Errorf("%q gave %q, want %q", message, got, want)
+		}
+	}
+}
+
+func TestASummaryGroupsByClassAndPattern(t *testing.T) {
+	var s Summary
+	for i, second := range []int64{5, 1, 9, 3, 3, 3, 3} {
+		s.Add(Letter{Class: "A", Message: "order " + strings.Repeat("7", i+1), Record: kafka.Record{Offset: int64(i + 10), Timestamp: time.Unix(second, 0)}})
+	}
+	other := Letter{Class: "B", Message: "order 1"}
+	for range 3 {
+		s.Add(other)
+	}
+	got := s.Causes()
+	if len(got) != 2 || got[1].Count != 3 || got[1].ID != other.CauseID() {
+		t.Fatalf("got %+v", got)
+	}
+	if c := got[0]; c.Count != 7 || c.Pattern != "order *" || c.First.Unix() != 1 || c.Last.Unix() != 9 || c.Sample.Offset != 10 || c.SampleMessage != "order 7" {
+		t.Errorf("the first cause is %+v", c)
+	}
+}
+
+func TestASummaryOfEndlessCausesIsBoundedAndKeepsTheCommonOne(t *testing.T) {
+	const n = 3 * maxCauses
+	var s Summary
+	for i := range n {
+		s.Add(Letter{Message: string(rune(0x4e00+i)) + strings.Repeat("x", 2*maxText)})
+		if i >= n/2 {
+			s.Add(Letter{Message: "common"})
+		}
+	}
+	got, total := s.Causes(), 0
+	for _, c := range got {
+		total += c.Count
+		if len(c.Pattern) > maxText || len(c.SampleMessage) > maxText {
+			t.Fatalf("a cause keeps %d and %d bytes", len(c.Pattern), len(c.SampleMessage))
+		}
+	}
+	if len(got) > maxCauses+1 || total != n+n/2 || got[0].Count != n/2 || got[len(got)-1].ID != "" {
+		t.Errorf("%d causes count %d letters; the first has %d", len(got), total, got[0].Count)
+	}
+}
+
+func FuzzPattern(f *testing.F) {
+	f.Add("order 12, 13 for a@b.c: 订单1")
+	f.Fuzz(func(t *testing.T, message string) {
+		got := patternOf(message)
+		if len(got) > maxText || strings.ContainsAny(got, "0123456789") || utf8.ValidString(message) && !utf8.ValidString(got) {
+			t.Fatalf("%q gave %q", message, got)
+		}
+	})
+}
