@@ -75,10 +75,17 @@ func Retry(r kafka.Record, f Failure, due time.Time) []kafka.Header {
 // Strip returns hs without any header that this package writes, for a
 // pipeline's output. It returns hs itself if there is none.
 func Strip(hs []kafka.Header) []kafka.Header {
-	if !slices.ContainsFunc(hs, isOurs) {
+	unwanted := func(h kafka.Header) bool { return isOurs(h) || isReplayMark(h) }
+	if !slices.ContainsFunc(hs, unwanted) {
 		return hs
 	}
-	return withoutOurs(hs)
+	return slices.DeleteFunc(slices.Clone(hs), unwanted)
+}
+
+// Split parts a dead letter's headers into new lists: those that its record
+// brought along, and the diagnostics.
+func Split(hs []kafka.Header) (carried, diagnostics []kafka.Header) {
+	return withoutOurs(hs), slices.DeleteFunc(slices.Clone(hs), func(h kafka.Header) bool { return !isOurs(h) })
 }
 
 // StripRetry returns hs without a retry chain's state and origin, for a record

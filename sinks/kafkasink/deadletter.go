@@ -40,7 +40,7 @@ func DeadLetter(c kafka.Cluster, opts ...DeadLetterOption) flow.Sink[flow.Failur
 }
 
 type deadLetterSink struct {
-	cluster kafka.Cluster
+	Cluster kafka.Cluster // exported, so that fmt lets it hide its secrets
 	opts    []DeadLetterOption
 }
 
@@ -64,7 +64,7 @@ func (s deadLetterSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flo
 	if d.route == nil && len(d.sources) == 0 {
 		return flow.Writer[flow.Failure]{}, errors.New("kafkasink.DeadLetter has no Kafka source to name its topic after; pass kafkasink.DeadLetterTopic")
 	}
-	if d.readers, err = sourcesOn(ctx, s.cluster, env); err != nil {
+	if d.readers, err = sourcesOn(ctx, s.Cluster, env); err != nil {
 		return flow.Writer[flow.Failure]{}, err
 	}
 
@@ -79,11 +79,11 @@ func (s deadLetterSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flo
 			return flow.Writer[flow.Failure]{}, err
 		}
 	}
-	topics, err := findTopics(ctx, s.cluster, d.designer(), names...)
+	topics, err := findTopics(ctx, s.Cluster, d.designer(), names...)
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, fmt.Errorf("dead letters: %w", suggestCreating(err))
 	}
-	return handlerWriter(ctx, s.cluster, env, topics, d.compose)
+	return handlerWriter(ctx, s.Cluster, env, topics, d.compose)
 }
 
 func topicsOf(sources []*link.Source) (topics []string) {
@@ -181,15 +181,13 @@ func (d *deadLetters) address(r kafka.Record, cause error) (topic string, partit
 	return topic, partition, nil
 }
 
-// editHeaders runs the edits on the diagnostics at the end of all.
 func (d *deadLetters) editHeaders(f flow.Failure, all []kafka.Header) []kafka.Header {
-	kept := headers.Strip(all)
-	diagnostics := slices.Clone(all[len(kept):])
+	carried, diagnostics := headers.Split(all)
 	for _, edit := range d.edits {
 		diagnostics = edit(f, diagnostics)
 	}
 	edited := kafka.Record{Headers: diagnostics}
-	return append(slices.DeleteFunc(slices.Clone(kept), func(h kafka.Header) bool {
+	return append(slices.DeleteFunc(carried, func(h kafka.Header) bool {
 		_, replaced := edited.Header(h.Key)
 		return replaced
 	}), diagnostics...)

@@ -23,7 +23,7 @@ import (
 func Republish(c kafka.Cluster, times int) flow.Sink[flow.Failure] { return republishSink{c, times} }
 
 type republishSink struct {
-	cluster kafka.Cluster
+	Cluster kafka.Cluster // exported, so that fmt lets it hide its secrets
 	times   int
 }
 
@@ -31,18 +31,18 @@ func (s republishSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow
 	if s.times < 1 {
 		return flow.Writer[flow.Failure]{}, fmt.Errorf("kafkasink.Republish was given %d times; it must be at least 1", s.times)
 	}
-	sources, err := sourcesOn(ctx, s.cluster, env)
+	sources, err := sourcesOn(ctx, s.Cluster, env)
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, err
 	}
 	if len(sources) == 0 {
 		return flow.Writer[flow.Failure]{}, errors.New("kafkasink.Republish has no Kafka source on its cluster; give both the same cluster")
 	}
-	topics, err := client.Inspect(ctx, s.cluster, topicsOf(sources)...)
+	topics, err := client.Inspect(ctx, s.Cluster, topicsOf(sources)...)
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, err
 	}
-	return handlerWriter(ctx, s.cluster, env, topics, func(f flow.Failure) (letter, error) {
+	return handlerWriter(ctx, s.Cluster, env, topics, func(f flow.Failure) (letter, error) {
 		r, ok := originOf(f)
 		if !ok || sourceOf(sources, r) == nil || retry.IsPermanent(f.Err) || headers.Republished(r.Headers) >= s.times {
 			return letter{}, flow.ErrDecline

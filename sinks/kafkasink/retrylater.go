@@ -50,7 +50,7 @@ func RetryUnless(match func(error) bool) RetryOption {
 }
 
 type retrySink struct {
-	cluster kafka.Cluster
+	Cluster kafka.Cluster // exported, so that fmt lets it hide its secrets
 	opts    []RetryOption
 }
 
@@ -60,7 +60,7 @@ func (s retrySink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Fai
 			return flow.Writer[flow.Failure]{}, opt.mistake
 		}
 	}
-	sources, err := sourcesOn(ctx, s.cluster, env)
+	sources, err := sourcesOn(ctx, s.Cluster, env)
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, err
 	}
@@ -76,11 +76,11 @@ func (s retrySink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Fai
 			}
 		}
 	}
-	topics, err := client.Inspect(ctx, s.cluster, names...)
+	topics, err := client.Inspect(ctx, s.Cluster, names...)
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, fmt.Errorf("retry topics: %w", err)
 	}
-	return handlerWriter(ctx, s.cluster, env, topics, func(f flow.Failure) (letter, error) { return s.compose(sources, f) })
+	return handlerWriter(ctx, s.Cluster, env, topics, func(f flow.Failure) (letter, error) { return s.compose(sources, f) })
 }
 
 func hasRetryTopics(s *link.Source) bool {

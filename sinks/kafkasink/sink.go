@@ -47,7 +47,7 @@ func JSON[T any](c kafka.Cluster, topic string, opts ...Option) flow.Sink[T] {
 }
 
 type sink[T any] struct {
-	cluster kafka.Cluster
+	Cluster kafka.Cluster // exported, so that fmt lets it hide its secrets
 	topic   string
 	opts    []Option
 	encode  func(context.Context, T, *write) error
@@ -62,11 +62,11 @@ func (s sink[T]) Open(ctx context.Context, env flow.Env) (flow.Writer[T], error)
 	if config.create {
 		design = func(_ context.Context, name string) (client.NewTopic, error) { return client.NewTopic{Name: name}, nil }
 	}
-	found, err := findTopics(ctx, s.cluster, design, s.topic)
+	found, err := findTopics(ctx, s.Cluster, design, s.topic)
 	if err != nil {
 		return flow.Writer[T]{}, suggestCreating(err)
 	}
-	out, err := openOutlet(ctx, s.cluster, env, found, false)
+	out, err := openOutlet(ctx, s.Cluster, env, found, false)
 	if err != nil {
 		return flow.Writer[T]{}, err
 	}
