@@ -15,17 +15,17 @@ import (
 func ExampleNewBreaker() {
 	calls := 0
 	charge := func(_ context.Context, order string) (string, error) {
-		if calls++; calls <= 20 {
+		if calls++; calls <= 6 {
 			return "", errors.New("connection refused")
 		}
 		return "charged " + order, nil
 	}
 	orders := flow.Of("a", "b", "c")
 
-	bank := operators.NewBreaker("bank", operators.ProbeEvery(time.Millisecond))
+	bank := operators.NewBreaker("bank", operators.ProbeEvery(100*time.Millisecond))
 	charged := orders.
 		Process(charge, flow.Through(bank), flow.Timeout(5*time.Second)).
-		RetryWithBackoff(retry.Exponential(time.Millisecond))
+		RetryWithBackoff(retry.Exponential(50 * time.Millisecond))
 
 	results, err := charged.Collect(context.Background(), flow.Logger(slog.New(slog.DiscardHandler)))
 	fmt.Println(len(results), "charged; error:", err, "breaker:", bank.State())

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/retry"
@@ -57,9 +58,22 @@ func DecodeJSON[T any](line Line) (T, error) {
 	var v T
 	if err := json.Unmarshal([]byte(line.Text), &v); err != nil {
 		var zero T
-		return zero, retry.Permanent(fmt.Errorf("line %d is not one JSON value of type %T: %w", line.Number, zero, err))
+		return zero, retry.Permanent(fmt.Errorf("line %d is not one JSON value of type %T: %w%s", line.Number, zero, err, remedy(line)))
 	}
 	return v, nil
+}
+
+// remedy names the way of saving a file that would explain a line that is not JSON.
+func remedy(line Line) string {
+	switch text := strings.TrimSpace(line.Text); {
+	case strings.Contains(text, "\x00"):
+		return "; it has NUL bytes: save the file as UTF-8, uncompressed"
+	case strings.Contains(text, "}\r{"):
+		return "; the file's lines end with CR alone: save it with LF or CRLF"
+	case line.Number == 1 && (text == "{" || strings.HasPrefix(text, "[")):
+		return "; the file must be JSON Lines, with one whole value on each line and no array around them"
+	}
+	return ""
 }
 
 type source struct {

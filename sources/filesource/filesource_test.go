@@ -84,6 +84,20 @@ func TestAFailureNamesItsLineAndKeepsItsBytes(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsNotJSONLinesIsToldWhy(t *testing.T) {
+	for content, want := range map[string]string{
+		"{}\r{}\r":     "CR alone",
+		"[\n{},\n{}]":  "must be JSON Lines",
+		"{\n}":         "must be JSON Lines",
+		"{\x00}\x00\n": "save the file as UTF-8",
+	} {
+		err := filesource.New(save(t, content)).TryMap(filesource.DecodeJSON[struct{}]).Run(t.Context(), quiet)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want an error with %q", content, err, want)
+		}
+	}
+}
+
 func TestAnOverlongLineIsOneFailure(t *testing.T) {
 	var failures []flow.Failure
 	got, err := filesource.New(save(t, "12345\r\n"+strings.Repeat("x", 200_000)+"\nlast"), filesource.MaxLineBytes(5)).
