@@ -67,8 +67,25 @@ func TestAResultThatSettlesInTheGracePeriodIsNotRepeated(t *testing.T) {
 	})
 }
 
-func TestACommitBehindTheWindowsRepeatsOnlyTheFailures(t *testing.T) {
+func TestAResultThatARevocationAbandonsIsEmittedByTheNextOwner(t *testing.T) {
 	rigged(t, tumbling, func(r *rig[window]) {
+		release := make(chan struct{})
+		r.out.Before = stallUntil(release, func(w window) bool { return w.Key == "a" })
+		r.send("a", 1, 11) // the second result waits for the first
+		r.send("b", 21, 31)
+		r.p.Revoke()
+		synctest.Wait()
+		close(release)
+		r.wantCommit(1)
+		r.reassign()
+		r.wantOut("a[0,10) 1=1", "b[20,30) 1=21", "a[10,20) 1=11", "b[20,30) 1=21")
+	})
+}
+
+func TestACommitBehindTheWindowsRepeatsOnlyTheFailures(t *testing.T) {
+	var folded []int
+	noting := func(total int, e event) int { folded = append(folded, e.At); return total + e.At }
+	rigged(t, operators.Tumbling(keyOf, 10*time.Second, noting).EventTime(timeOf), func(r *rig[window]) {
 		release := make(chan struct{})
 		r.dead.Before = stallUntil(release, always[flow.Failure])
 		r.send("a", 1, 11, 2, 12, 3, 13, 21, 31)
@@ -78,6 +95,9 @@ func TestACommitBehindTheWindowsRepeatsOnlyTheFailures(t *testing.T) {
 		r.end()
 		r.wantOut("a[0,10) 1=1", "a[10,20) 3=36", "a[20,30) 1=21", "a[30,40) 1=31")
 		r.wantDead(operators.ErrLate, event{"a", 2}, event{"a", 3})
+		if want := []int{1, 11, 12, 13, 21, 31, 31}; !slices.Equal(folded, want) {
+			t.Errorf("folded %v, want %v", folded, want)
+		}
 	})
 }
 
@@ -261,6 +281,8 @@ func TestRestartsAtAnyMomentChangeNoResultAndLoseNoLateElement(t *testing.T) {
 				r.send(e.Key, e.At)
 				r.sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
 				if random.IntN(8) == 0 {
+					r.p.Revoke()
+					r.sleep(time.Duration(random.IntN(2)) * time.Second)
 					r.reassign()
 				}
 			}
