@@ -47,7 +47,8 @@ func addPence(total int64, o Order) int64 {
 	return total + int64(math.Round(float64(*o.Quantity)**o.UnitPrice*100))
 }
 
-// report prints each hour's total. Lines that are in no total are logged.
+// report prints each hour's total. A line that is late or from the future is
+// logged, and one that cannot be read stops the run.
 func report(ctx context.Context, lines flow.Stream[filesource.Line], to io.Writer) error {
 	hourly := operators.Tumbling(operators.NoKey, time.Hour, addPence).
 		EventTime(placedAt).
@@ -60,7 +61,7 @@ func report(ctx context.Context, lines flow.Stream[filesource.Line], to io.Write
 	return lines.TryMap(filesource.DecodeJSON[Order]).TryMap(complete).
 		Filter(billable).
 		Via(hourly).Named("hourly").
-		OnErrorResume(flow.Skip()).
+		OnErrorResume(flow.Skip(), flow.When(func(f flow.Failure) bool { return f.Step == "hourly" })).
 		Do(show).
 		Run(ctx)
 }

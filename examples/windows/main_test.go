@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -33,4 +34,11 @@ func TestASlowReadGivesTheSameTotals(t *testing.T) {
 			t.Errorf("fast:\n%s\nslow:\n%s", &fast, &slow)
 		}
 	})
+}
+
+func TestALineWithoutAPriceStopsTheReport(t *testing.T) {
+	lines := filesource.FromReader("bad.jsonl", strings.NewReader(`{"quantity":1,"customer":"c-1"}`))
+	if err := report(t.Context(), lines, io.Discard); err == nil || !strings.Contains(err.Error(), "bad.jsonl@1") {
+		t.Errorf("got %v", err)
+	}
 }
