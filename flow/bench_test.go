@@ -10,7 +10,10 @@ import (
 
 func count(n int) flow.Stream[int] {
 	return flow.FromSeq(func(yield func(int) bool) {
-		for i := 0; i < n && yield(i); i++ {
+		for i := range n {
+			if !yield(i) {
+				return
+			}
 		}
 	})
 }

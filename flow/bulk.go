@@ -58,7 +58,7 @@ func (s Stream[T]) ProcessBatch[U any](size int, maxWait time.Duration, f func(c
 	configure(n, opts)
 	n.open = func(st *step) error {
 		stage := newStage(st)
-		stage.bulk = &bulk{size: size, maxWait: maxWait, call: func(ctx context.Context, jobs []*job) ([]report, error) {
+		stage.bulk = &bulk{size: size, maxWait: maxWait, starved: map[*Partition]struct{}{}, call: func(ctx context.Context, jobs []*job) ([]report, error) {
 			return callBulk(ctx, jobs, f)
 		}}
 		new(processor[T, U]).attach(st, stage)
@@ -88,7 +88,7 @@ type report struct {
 }
 
 func callBulk[T, U any](ctx context.Context, jobs []*job, f func(context.Context, []*Item[T, U]) error) ([]report, error) {
-	elementOf := func(j *job) *element[T, U] { return j.task.(*element[T, U]) } //nolint:forcetypeassert // the stage has no other tasks
+	elementOf := func(j *job) *element[T, U] { return j.task.(*element[T, U]) } //nolint:errcheck // the stage has no other tasks
 	items, offered := make([]Item[T, U], len(jobs)), make([]*Item[T, U], len(jobs))
 	for i, j := range jobs {
 		items[i] = Item[T, U]{Value: elementOf(j).in, scope: j.scope}
@@ -113,6 +113,7 @@ type bulk struct {
 	size    int
 	maxWait time.Duration
 	call    func(context.Context, []*job) ([]report, error)
+	starved map[*Partition]struct{} // those that may be
 
 	calls       uint64 // begun so far
 	lastSuccess uint64 // the latest call that worked
@@ -133,8 +134,12 @@ func (s *stage) batchIsDue() bool {
 	if s.queue.ready() >= s.bulk.size || s.feeders == 0 || s.pressure.full || oldest.err != nil || oldest.scope.Revoked() {
 		return true
 	}
-	if p := oldest.scope.Partition(); p != nil && p.Starved() > 0 && s.jobs.len >= p.Starved() {
-		return true
+	for p := range s.bulk.starved {
+		if unsettled := p.Starved(); unsettled == 0 || p.Revoked() {
+			delete(s.bulk.starved, p)
+		} else if s.jobs.len >= unsettled {
+			return true
+		}
 	}
 	deadline := oldest.arrived.Add(s.bulk.maxWait)
 	if time.Now().Before(deadline) {

@@ -37,7 +37,7 @@ func (st *step) fail(scope Scope, input any, err error, attempts int) {
 	switch {
 	case scope.Revoked():
 		// The stop itself may be the cause, so this is no verdict on the record.
-		scope.rec.mark(flagAbandoned)
+		st.interrupt(scope)
 		return
 	case st.cancelled.Load():
 		discard(scope)
@@ -63,7 +63,21 @@ func (f *raised) forward() {
 	}
 	// Stop first, so that no stage starts the next element of this key.
 	f.from.run.stop(&UnhandledError{Failure: f.Failure, HandlerErr: f.handlerErr})
-	f.scope.rec.mark(flagAbandoned)
+	f.from.interrupt(f.scope)
+}
+
+// interrupt leaves a revoked element uncommitted at st. Those behind it with its
+// key may have passed the stages before, so the stages after must stop them.
+func (st *step) interrupt(scope Scope) {
+	scope.rec.mark(flagAbandoned)
+	if scope.key == 0 {
+		return
+	}
+	for _, later := range st.downstream {
+		if later.stage != nil {
+			later.stage.refuseKey(scope.key)
+		}
+	}
 }
 
 // ofMember returns the failure of one member of a joined scope. It keeps the

@@ -92,7 +92,11 @@ func (s Stream[T]) FlatMap[U any](f func(T) []U) Stream[U] {
 // the batch's scope, so the failure of one is a failure of every member;
 // [Stream.ProcessBatch] keeps them apart.
 func Flatten[T any](s Upstream[[]T]) Stream[T] {
-	return s.stream().FlatMap(func(members []T) []T { return members })
+	var batches Stream[[]T]
+	if s != nil {
+		batches = s.stream()
+	}
+	return batches.FlatMap(func(members []T) []T { return members })
 }
 
 // Tap shows each element to look, and passes it on. A panic fails that element.

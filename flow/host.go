@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"slices"
 	"sync"
 )
 
@@ -11,6 +12,7 @@ type host struct {
 	pressure   pressure
 	timers     map[*Timer]struct{}
 	inputEnded bool
+	closed     bool // it takes no more input: that has ended, or its output is not wanted
 	ended      bool
 
 	mu       sync.Mutex
@@ -24,22 +26,26 @@ func newHost(st *step) *host {
 
 func (h *host) attach(flush func(), changed func(*Partition), closeOperator func(context.Context) error) {
 	st := h.step
-	stopping := func() bool { return st.run.intake.Err() != nil || st.cancelled.Load() }
 	endIfStopping := func() {
-		if h.inputEnded && stopping() {
+		if h.closed && h.stopping() {
 			h.end()
+		}
+	}
+	closeInput := func() {
+		flushed := h.closed
+		h.closed = true
+		if flush == nil || h.stopping() {
+			h.end()
+		} else if !flushed && !h.ended {
+			h.protect(flush)
 		}
 	}
 	st.start = func() { st.run.spawn(st.name, h.drain) }
 	st.inputEnded = func(int) {
 		h.inputEnded = true
-		if flush == nil || stopping() {
-			h.end()
-		} else if !h.ended {
-			h.protect(flush)
-		}
+		closeInput()
 	}
-	st.onCancel = func() { h.post(h.end) }
+	st.onCancel = func() { h.post(closeInput) }
 	st.partitionChanged = func(p *Partition) {
 		if p == nil {
 			h.post(endIfStopping)
@@ -48,6 +54,14 @@ func (h *host) attach(flush func(), changed func(*Partition), closeOperator func
 		}
 	}
 	st.close = closeOperator
+}
+
+// stopping reports whether what the operator holds will stay uncommitted anyway.
+// While another branch reads on it will not, and must be flushed to be settled.
+func (h *host) stopping() bool {
+	st := h.step
+	isRead := func(source *step) bool { return !source.cancelled.Load() }
+	return st.run.intake.Err() != nil || (st.cancelled.Load() && !slices.ContainsFunc(st.sources, isRead))
 }
 
 // admits reports whether an element may pass. If not, it has been disposed of.

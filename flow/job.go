@@ -57,8 +57,9 @@ type job struct {
 	attempts int
 	err      error
 
-	seq    uint64 // its turn among the ready jobs
-	behind *job   // the next with its key
+	arrival uint64 // its place in the order of arrival
+	seq     uint64 // its turn among the ready jobs
+	behind  *job   // the next with its key
 
 	older, newer *job // in the stage
 	nextInLane   *job // with InOrder
@@ -92,6 +93,7 @@ func (j *job) extend() {
 type jobList struct {
 	oldest, newest *job
 	len            int
+	arrivals       uint64
 }
 
 func (l *jobList) add(j *job) {
@@ -102,6 +104,8 @@ func (l *jobList) add(j *job) {
 	}
 	l.newest = j
 	l.len++
+	l.arrivals++
+	j.arrival = l.arrivals
 }
 
 func (l *jobList) remove(j *job) {

@@ -20,8 +20,8 @@ type Inlet[T any] struct {
 	// Element takes one element. The scope is lent for the call; see [Scope.Hold].
 	// A panic fails the element. A panic in any other function stops the run.
 	Element func(scope Scope, v T)
-	// End, if set, is called when the input has ended, and not on a stop. The
-	// operator flushes, and calls [Outlet.End] now or later.
+	// End, if set, is called when no more elements will come, and not on a stop.
+	// The operator flushes, and calls [Outlet.End] now or later.
 	End func()
 	// Changed, if set, is called after a partition was revoked, starved or caught
 	// up. Once p is [Partition.Revoked], the operator must abandon the scopes
@@ -59,6 +59,10 @@ func operatorNode[T, U any](kind string, in *node, op Operator[T, U]) *node {
 			return errors.New("the operator's Open returned no Element function")
 		}
 		listen(st.inputs[0], func(scope Scope, v T) {
+			if out.host.closed {
+				discard(scope)
+				return
+			}
 			if !out.host.admits(scope) {
 				return
 			}

@@ -130,7 +130,7 @@ func (f *raised) resolve(handler *step, j *job) {
 		handler.log.gaveUp(handler.describe(f.scope, f.Input, j.err, j.attempts))
 	}
 	if f.scope.Revoked() && len(f.route) == 0 {
-		f.scope.rec.mark(flagAbandoned)
+		f.from.interrupt(f.scope)
 		return
 	}
 	f.forward()
@@ -149,14 +149,19 @@ func (skipSink) Open(_ context.Context, env Env) (Writer[Failure], error) {
 // The record is then committed, and is gone for good.
 func Skip() Sink[Failure] { return skipSink{} }
 
-// Fallback replaces each failure of the earlier steps with f's result, which
-// takes the failed element's place among those of its key. A failed batch is one
-// call. If f fails or returns [ErrDecline], the failure goes to the next handler.
+// Fallback replaces each failure of the earlier steps with f's result. That
+// keeps the failed element's place among those of its key, unless the failure
+// skipped a stage or operator on its way. A failed batch is one call. If f fails
+// or returns [ErrDecline], the failure goes to the next handler.
+//
+// Healthy elements queue for the same workers, so give a slow f more [Workers].
+// [Through] is refused at start.
 func (s Stream[T]) Fallback(f func(context.Context, Failure) (T, error), opts ...ResumeOption) Stream[T] {
 	n := newNode("fallback", roleStage, s.node)
 	n.catches = true
 	n.require(f != nil, "the function is nil")
 	configure(n, opts)
+	n.require(len(n.stage.gates) == 0, "flow.Through would hold back the healthy elements that pass a Fallback too; leave the option out")
 	n.open = func(st *step) error {
 		stage := newStage(st)
 		awaitEarlierCatchers(st)
@@ -166,7 +171,15 @@ func (s Stream[T]) Fallback(f func(context.Context, Failure) (T, error), opts ..
 		st.catch = func(failure *raised) bool {
 			t := &replacing[T]{replace: f, out: p.out, failure: failure}
 			t.scope, t.task = failure.scope, t
-			return st.accepts(failure) && stage.submitFailure(&t.job)
+			if !st.accepts(failure) {
+				return false
+			}
+			taken := stage.submitFailure(&t.job)
+			if !taken && failure.from.cancelled.Load() {
+				discard(failure.scope) // a Take has ended both steps since it failed
+				return true
+			}
+			return taken
 		}
 		return nil
 	}

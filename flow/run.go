@@ -74,7 +74,7 @@ func newRun(ctx context.Context, steps []*step, config runConfig) *run {
 	}
 	r.intake, r.endIntake = context.WithCancel(ctx)
 	r.calls, r.endCalls = context.WithCancel(context.WithoutCancel(ctx))
-	r.unfinished.Store(int32(len(steps))) //nolint:gosec // a graph written in code is small
+	r.unfinished.Store(int32(len(steps)))
 	for _, st := range steps {
 		st.run, st.log = r, newStepLog(r.logger, st.name)
 	}
@@ -101,7 +101,7 @@ func (r *run) execute(ctx context.Context) error {
 	if opened && interrupted {
 		r.drain(graceEnd)
 	}
-	stuck := r.halt()
+	stuck := r.halt(graceEnd.Add(cancelAllowance))
 	sinks := r.close(graceEnd.Add(sinkCloseAllowance), func(st *step) bool { return st.role != roleSource })
 	sources := r.close(graceEnd.Add(sourceCloseAllowance), func(st *step) bool { return st.role == roleSource })
 	for _, st := range r.steps {
@@ -146,7 +146,7 @@ func (r *run) drain(deadline time.Time) {
 }
 
 // halt cancels whatever still runs, and waits for the run's goroutines.
-func (r *run) halt() error {
+func (r *run) halt(deadline time.Time) error {
 	r.endIntake()
 	r.endCalls()
 	for _, p := range r.partitions.all() {
@@ -164,7 +164,7 @@ func (r *run) halt() error {
 		close(r.quiet)
 	}
 	r.mu.Unlock()
-	waitFor(r.quiet, cancelAllowance)
+	waitFor(r.quiet, max(time.Until(deadline), cancelAllowance))
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -151,7 +151,7 @@ type jobHeap struct {
 func (h *jobHeap) Len() int           { return len(h.jobs) }
 func (h *jobHeap) Less(i, k int) bool { return h.before(h.jobs[i], h.jobs[k]) }
 func (h *jobHeap) Swap(i, k int)      { h.jobs[i], h.jobs[k] = h.jobs[k], h.jobs[i] }
-func (h *jobHeap) Push(j any)         { h.jobs = append(h.jobs, j.(*job)) } //nolint:forcetypeassert // only jobs are pushed
+func (h *jobHeap) Push(j any)         { h.jobs = append(h.jobs, j.(*job)) } //nolint:errcheck // only jobs are pushed
 
 func (h *jobHeap) Pop() any {
 	last := len(h.jobs) - 1

@@ -65,7 +65,8 @@ func read(ctx context.Context, st *step, reader Reader) {
 		case <-ctx.Done():
 		}
 	}
-	if ctx.Err() == nil {
+	// A stop may have reached the stream before, and not yet ctx.
+	if ctx.Err() == nil && st.run.intake.Err() == nil {
 		err := guard(func() error { return reader.Read(ctx) })
 		if err != nil && !errors.Is(err, ctx.Err()) {
 			st.stop(err)
@@ -77,11 +78,12 @@ func read(ctx context.Context, st *step, reader Reader) {
 // awaitCancelledSource keeps a source that no step wants any more from holding
 // the run open for ever.
 func awaitCancelledSource(st *step) {
+	limit := max(st.run.grace, cancelAllowance)
 	select {
 	case <-st.ended:
 	case <-st.run.intake.Done():
-	case <-time.After(st.run.grace):
-		st.stop(fmt.Errorf("still reading %v after its consumers ended; make it return when its context ends", st.run.grace))
+	case <-time.After(limit):
+		st.stop(fmt.Errorf("still reading %v after its consumers ended; make it return when its context ends", limit))
 	}
 }
 

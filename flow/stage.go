@@ -26,9 +26,10 @@ type stage struct {
 	outbox   []*job
 	load     int
 	pressure pressure
-	// broken holds the keys that lost an element to a revocation. Their later
-	// elements must not run ahead of its redelivery.
-	broken map[Key]struct{}
+	// broken holds the keys that lost an element to a revocation, each with the
+	// last arrival that may still run: none must get ahead of the redelivery. It
+	// is emptied whenever no partition is being revoked.
+	broken map[Key]uint64
 
 	hired, idle int
 	rousing     bool // a worker is on its way to the queue
@@ -57,7 +58,7 @@ func newStage(st *step) *stage {
 // newSideStage returns a stage that works beside st's stream, as a handler's does.
 func newSideStage(st *step) *stage {
 	s := &stage{
-		stageConfig: st.node.stage, step: st, queue: newScheduler(), broken: map[Key]struct{}{},
+		stageConfig: st.node.stage, step: st, queue: newScheduler(), broken: map[Key]uint64{},
 		pressure: pressure{sources: st.sources}, onFinish: []func(){st.run.finishOne},
 	}
 	s.work.L, s.emits.L = &s.mu, &s.mu
@@ -148,15 +149,15 @@ func (s *stage) doomed(j *job) bool {
 	if !j.scope.Revoked() {
 		return false
 	}
-	_, broken := s.broken[j.scope.key]
-	return broken || !j.scope.rec.has(flagStarted) || j.scope.expired() || j.attempts > 0 || !s.gateUntil.IsZero()
+	last, broken := s.broken[j.scope.key]
+	return (broken && j.arrival > last) || !j.scope.rec.has(flagStarted) || j.scope.expired() || j.attempts > 0 || !s.gateUntil.IsZero()
 }
 
 // decide sends j on its way out.
 func (s *stage) decide(j *job, v verdict) {
 	j.state, j.fate, j.err = decided, v.fate, v.err
 	if v.fate == interrupted {
-		s.breakKey(j)
+		s.breakKey(j.scope.key, j.arrival)
 	}
 	// A failure keeps its key until it is known whether it stops the run.
 	if v.fate != givenUp {
@@ -170,10 +171,17 @@ func (s *stage) decide(j *job, v verdict) {
 	s.emits.Signal()
 }
 
-func (s *stage) breakKey(j *job) {
-	if j.scope.key != 0 {
-		s.broken[j.scope.key] = struct{}{}
+func (s *stage) breakKey(key Key, lastToRun uint64) {
+	if last, broken := s.broken[key]; key != 0 && (!broken || lastToRun < last) {
+		s.broken[key] = lastToRun
 	}
+}
+
+// refuseKey turns away the revoked elements with that key that have yet to arrive.
+func (s *stage) refuseKey(key Key) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.breakKey(key, s.jobs.arrivals)
 }
 
 // evict decides, oldest first, the waiting jobs for which judge has a verdict.
@@ -215,8 +223,12 @@ func (s *stage) partitionChanged(p *Partition) {
 	s.mu.Lock()
 	defer s.unlock()
 	if !revoked {
+		s.bulk.starved[p] = struct{}{}
 		s.rouse()
 		return
+	}
+	if s.bulk != nil {
+		delete(s.bulk.starved, p)
 	}
 	s.evictDoomed()
 	if !s.step.run.partitions.anyRevoked() {
@@ -285,7 +297,7 @@ func (s *stage) retire(batch []*job) {
 	for _, j := range batch {
 		if j.holdsKey {
 			if j.scope.Revoked() && j.scope.rec.has(flagAbandoned) {
-				s.breakKey(j)
+				s.breakKey(j.scope.key, j.arrival)
 			}
 			s.queue.releaseKey(j)
 		}

@@ -60,7 +60,7 @@ func newPort[T any](st *step) *port[T] {
 
 // listen has take called for each element that from emits.
 func listen[T any](from *step, take func(Scope, T)) {
-	p := from.out.(*port[T]) //nolint:forcetypeassert // a Stream[T] is only ever made of a node that emits T
+	p := from.out.(*port[T]) //nolint:errcheck // a Stream[T] is only ever made of a node that emits T
 	if !p.connected {
 		p.emit, p.connected = take, true
 		return

@@ -23,7 +23,7 @@ func Zip[A, B, U any](first Upstream[A], second Upstream[B], combine func(A, B) 
 		z := &zipper[A, B, U]{host: newHost(st), out: newPort[U](st), combine: combine}
 		z.first.pressure.sources = sourcesOnlyOf(st.inputs[0], st.inputs[1])
 		z.second.pressure.sources = sourcesOnlyOf(st.inputs[1], st.inputs[0])
-		z.host.attach(nil, func(*Partition) { z.advance() }, nil)
+		z.host.attach(nil, z.changed, nil)
 		st.inputEnded = func(slot int) {
 			z.first.ended = z.first.ended || slot == 0
 			z.second.ended = z.second.ended || slot == 1
@@ -66,6 +66,14 @@ func (z *zipper[A, B, U]) advance() {
 	}
 }
 
+func (z *zipper[A, B, U]) changed(p *Partition) {
+	if p.Revoked() {
+		z.first.dropRevoked()
+		z.second.dropRevoked()
+		z.advance()
+	}
+}
+
 func (z *zipper[A, B, U]) end() {
 	z.host.end()
 	z.first.discard()
@@ -82,6 +90,10 @@ func (s *zipSide[T]) add(h *host, scope Scope, v T) {
 	if !h.admits(scope) {
 		return
 	}
+	if scope.Revoked() {
+		scope.Hold().Abandon()
+		return
+	}
 	s.waiting.PushBack(heldElement[T]{scope.Hold(), v})
 	if s.waiting.Len() == zipLimit {
 		h.step.stop(fmt.Errorf("one stream is %d elements ahead of the other; zip streams that keep pace, or give each its own source", zipLimit))
@@ -93,6 +105,16 @@ func (s *zipSide[T]) hasNext() bool {
 		s.waiting.PopFront().scope.Abandon()
 	}
 	return s.waiting.Len() > 0
+}
+
+func (s *zipSide[T]) dropRevoked() {
+	for range s.waiting.Len() {
+		if e := s.waiting.PopFront(); e.scope.Revoked() {
+			e.scope.Abandon()
+		} else {
+			s.waiting.PushBack(e)
+		}
+	}
 }
 
 // update sets the back-pressure, and reports whether the side is used up.

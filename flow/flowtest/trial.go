@@ -97,9 +97,10 @@ func (tr *trial[T, U]) start(s flow.Stream[U]) {
 	for i, v := range tr.inputs {
 		tr.partitions[i%2].Send(strconv.Itoa(i%3), v)
 	}
-	var ctx context.Context
-	ctx, tr.cancel = context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.Background())
+	tr.cancel = cancel
 	go func() {
+		defer cancel()
 		defer close(tr.returned)
 		tr.err = s.Run(ctx, flow.Grace(grace), flow.Logger(slog.New(slog.DiscardHandler)))
 	}()
