@@ -25,8 +25,8 @@ func capText(s string, limit int) []byte {
 	return []byte(s[:end] + ellipsis)
 }
 
-func i32(n int32) []byte { return binary.BigEndian.AppendUint32(nil, uint32(n)) } //nolint:gosec // Two's complement.
-func i64(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) } //nolint:gosec // Two's complement.
+func i32(n int32) []byte { return binary.BigEndian.AppendUint32(nil, uint32(n)) }
+func i64(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
 
 // bigint is the shortest two's-complement form, as Java's BigInteger gives.
 func bigint(n int64) []byte {

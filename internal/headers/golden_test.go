@@ -81,13 +81,31 @@ func TestDeadLetterBytes(t *testing.T) {
 func TestRetryChainBytes(t *testing.T) {
 	r := source
 	for _, hop := range []struct {
-		due  time.Duration
+		due  int64
 		want string
 	}{{1500, hop1}, {3600, hop2}, {3700, hop3}} {
-		r = reread(Retry(r, boom, epoch.Add(hop.due*time.Millisecond-time.Microsecond)), 0)
+		r = reread(Retry(r, boom, time.UnixMilli(epoch.UnixMilli()+hop.due).Add(-time.Microsecond)), 0)
 		wantHeaders(t, r.Headers, chainError+chainOrigin+hop.want+additions)
 	}
 	wantHeaders(t, DeadLetter(r, boom, true), plainError+plainOrigin+additions)
+}
+
+func TestRepublishedBytes(t *testing.T) {
+	const forGroup = " eddy-only-for-group:billing"
+	r := source
+	r.Headers = Republish(r, boom)
+	wantHeaders(t, r.Headers, plainError+plainOrigin+additions+" eddy-republished:1"+forGroup)
+	r.Headers = Republish(r, boom)
+	wantHeaders(t, r.Headers, plainError+plainOrigin+additions+" eddy-republished:2"+forGroup)
+	// The count outlasts a retry chain, or the two could feed each other for ever.
+	if got := Republished(Retry(r, boom, epoch)); got != 2 {
+		t.Errorf("after a retry the count is %d, want 2", got)
+	}
+	wantHeaders(t, DeadLetter(r, boom, false), plainError+plainOrigin+additions)
+}
+
+func TestDeadValueBytes(t *testing.T) {
+	wantHeaders(t, DeadValue(list("a:1"+hop1), boom, "in.jsonl@7"), "a:1"+plainError+additions+" eddy-source:in.jsonl@7")
 }
 
 func TestStripping(t *testing.T) {

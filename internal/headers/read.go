@@ -151,7 +151,7 @@ func (o *Origin) set(f field, value []byte) {
 	case topic:
 		o.Topic = text(value)
 	case partition:
-		o.Partition = int32(number(4)) //nolint:gosec // Read from 32 bits.
+		o.Partition = int32(number(4))
 	case offset:
 		o.Offset = number(8)
 	case timestamp:

@@ -31,7 +31,8 @@ func varintSize(n int) int {
 // Fit returns r's headers, shrunk as little as lets r fit in limit bytes. If it
 // cannot fit, Fit returns the smallest headers and false.
 func Fit(r kafka.Record, limit int) ([]kafka.Header, bool) {
-	for shrunk := true; Size(r) > limit; {
+	for Size(r) > limit {
+		var shrunk bool
 		if r.Headers, shrunk = Shrink(r.Headers); !shrunk {
 			return r.Headers, false
 		}

@@ -67,7 +67,7 @@ func Retry(r kafka.Record, f Failure, due time.Time) []kafka.Header {
 	dueMillis := due.Add(time.Millisecond - 1).UnixMilli()
 	return appendOwn(append(hs,
 		kafka.Header{Key: retryTimestamp, Value: bigint(toMillis(cmp.Or(state.FirstTimestamp, origin.Timestamp)))},
-		kafka.Header{Key: retryAttempts, Value: i32(int32(min(delivery+1, maxDelivery)))}, //nolint:gosec // Clamped.
+		kafka.Header{Key: retryAttempts, Value: i32(int32(min(delivery+1, maxDelivery)))},
 		kafka.Header{Key: retryDue, Value: bigint(dueMillis)},
 	), f)
 }

@@ -145,7 +145,7 @@ func (d *deadLetters) compose(f flow.Failure) (letter, error) {
 			return letter{}, retry.Permanent(err)
 		}
 	}
-	l := letter{Record: kafka.Record{Key: r.Key, Value: r.Value}, design: d.designer()}
+	l := letter{Key: r.Key, Value: r.Value, design: d.designer()}
 	if l.Topic, l.Partition, err = d.address(r, f.Err); err != nil {
 		return letter{}, err
 	}
