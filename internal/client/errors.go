@@ -114,3 +114,6 @@ func diagnose(e ck.Error) (cause, fix string) {
 		return "", ""
 	}
 }
+
+// IsForbidden reports whether the login lacks an ACL for what it was asked to do.
+func IsForbidden(e ck.Error) bool { return isForbidden(e.Code()) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -188,4 +189,20 @@ func orBrokerDefault(n int) int {
 		return -1
 	}
 	return n
+}
+
+// ListTopics returns the names of all the topics that the login may see.
+func ListTopics(ctx context.Context, c kafka.Cluster) (names []string, err error) {
+	err = WithAdmin(ctx, c, inspectTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
+		// GetMetadata takes no context, so an unusable cluster is found out first.
+		if _, err := admin.DescribeCluster(ctx); err != nil {
+			return err
+		}
+		metadata, err := admin.GetMetadata(nil, true, int(inspectTimeout.Milliseconds()))
+		if err == nil {
+			names = slices.Sorted(maps.Keys(metadata.Topics))
+		}
+		return err
+	})
+	return names, err
 }

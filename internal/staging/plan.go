@@ -1,0 +1,153 @@
+package staging
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/eddy/eddy/internal/offsets"
+)
+
+// slack is kept free in the notes, so that the commit can always move on even
+// though its offset gains digits.
+const slack = 32
+
+// A Release is the content of one transaction.
+type Release struct {
+	// Outputs are in the order in which they were staged.
+	Outputs []*Output
+	// Notes holds the commit of each shelf given to Plan.
+	Notes []offsets.Notes
+
+	shelves []*Shelf
+}
+
+// Plan chooses as many settled records as a commit can vouch for. It leaves out one
+// that follows an unsettled record with its key, one that notes of limit bytes have
+// no room for, and one that shares an output with a record that is left out.
+//
+// A plan is void once another is made.
+func Plan(shelves []*Shelf, limit int) Release {
+	r := Release{Notes: make([]offsets.Notes, len(shelves)), shelves: shelves}
+	for spread := true; spread; {
+		spread = false
+		// A record that shares an output with one that will run again must run again too.
+		orphaned := sharesWith(func(other *slot) bool { return other.shelf.spoiled })
+		for _, s := range shelves {
+			if !s.spoiled && slices.ContainsFunc(s.ready, orphaned) {
+				s.spoiled, spread = true, true
+			}
+		}
+	}
+	for _, s := range shelves {
+		for _, ready := range s.ready {
+			ready.chosen = !s.spoiled
+		}
+	}
+	for narrowed := true; narrowed; {
+		narrowed = false
+		for i, s := range shelves {
+			narrowed = s.dropPartial() || narrowed
+			var fits bool
+			r.Notes[i], fits = s.propose(limit)
+			narrowed = narrowed || !fits
+		}
+	}
+
+	for _, s := range shelves {
+		for _, ready := range s.ready {
+			for _, o := range ready.outputs {
+				if ready.chosen && o.members[0] == ready && o.wanted() {
+					r.Outputs = append(r.Outputs, o)
+				}
+			}
+		}
+	}
+	slices.SortFunc(r.Outputs, func(a, b *Output) int { return cmp.Compare(a.seq, b.seq) })
+	return r
+}
+
+// sharesWith returns a test of whether a record shares an output with one that matches.
+// It looks at each output once.
+func sharesWith(matches func(*slot) bool) func(*slot) bool {
+	known := map[*Output]bool{}
+	return func(s *slot) bool {
+		return slices.ContainsFunc(s.outputs, func(o *Output) bool {
+			shares, seen := known[o]
+			if !seen && len(o.members) > 1 {
+				shares = slices.ContainsFunc(o.members, matches)
+				known[o] = shares
+			}
+			return shares
+		})
+	}
+}
+
+func (o *Output) wanted() bool {
+	return o.Recovery || slices.ContainsFunc(o.members, func(member *slot) bool { return !member.failed })
+}
+
+// dropPartial leaves out the records that share an output with one that is not chosen.
+func (s *Shelf) dropPartial() (dropped bool) {
+	partial := sharesWith(func(other *slot) bool { return !other.chosen })
+	for _, ready := range s.ready {
+		if ready.chosen && partial(ready) {
+			ready.chosen, dropped = false, true
+		}
+	}
+	return dropped
+}
+
+// propose returns the commit for the chosen records. If it cannot vouch for all of
+// them, it leaves some out and reports false.
+func (s *Shelf) propose(limit int) (_ offsets.Notes, fits bool) {
+	after := s.tracker.Clone()
+	for _, ready := range s.ready {
+		if ready.chosen {
+			after.Settle(ready.offset)
+		}
+	}
+	notes := after.Notes()
+
+	fits = true
+	needed := s.noted
+	var beyond []*slot // the chosen records that rely on the notes
+	for _, ready := range s.ready {
+		switch {
+		case !ready.chosen || ready.offset < notes.Base:
+		case after.Holds(ready.offset):
+			ready.chosen, fits = false, false
+		default:
+			beyond, needed = append(beyond, ready), max(needed, ready.offset+1)
+		}
+	}
+	// Later ranges are mere gaps in the log.
+	notes.Done = slices.DeleteFunc(notes.Done, func(r offsets.Range) bool { return r.From >= needed })
+	if _, whole := notes.Encode(limit - slack); whole || !fits || len(beyond) == 0 {
+		return notes, fits
+	}
+	slices.SortFunc(beyond, func(a, b *slot) int { return cmp.Compare(a.offset, b.offset) })
+	for _, left := range beyond[len(beyond)/2:] {
+		left.chosen = false
+	}
+	return notes, false
+}
+
+// Committed settles the release's records in their trackers, and forgets their outputs.
+func (r Release) Committed() {
+	for _, s := range r.shelves {
+		s.ready = slices.DeleteFunc(s.ready, func(ready *slot) bool {
+			if !ready.chosen {
+				return false
+			}
+			s.tracker.Settle(ready.offset)
+			s.noted = max(s.noted, ready.offset+1)
+			delete(s.refusals, ready.offset)
+			for _, o := range ready.outputs {
+				if o.members[0] == ready {
+					s.bytes -= Size(o.Record)
+				}
+			}
+			return true
+		})
+	}
+}

@@ -1,0 +1,149 @@
+// Package staging keeps the outputs of an exactly-once pipeline until their records
+// can enter a transaction, and decides which can. Nothing here is safe for
+// concurrent use.
+package staging
+
+import (
+	"maps"
+
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/kafka"
+)
+
+// A Shelf holds the staged work of one assignment of one partition. Its tracker
+// counts a record as settled only once a transaction has committed it.
+type Shelf struct {
+	tracker *offsets.Tracker
+	slots   map[int64]*slot // those that are not settled yet
+	ready   []*slot         // those that are
+	bytes   int
+	// noted is the offset up to which every commit must keep its notes, or
+	// committed work would be done again.
+	noted    int64
+	refusals Refusals
+	// spoiled is true once nothing more of it can be committed.
+	spoiled bool
+}
+
+// A slot is one record.
+type slot struct {
+	shelf   *Shelf
+	offset  int64
+	outputs []*Output
+	failed  bool
+	chosen  bool // by the latest plan
+}
+
+// An Output is a record to be written.
+type Output struct {
+	link.Output
+	// FlushBefore keeps it out of the batch of the outputs before it.
+	FlushBefore bool
+
+	seq     uint64
+	members []*slot
+	single  [1]*slot
+}
+
+// A Ref names a record of a shelf.
+type Ref struct {
+	Shelf  *Shelf
+	Offset int64
+}
+
+// Refusals are what the broker has refused, by the offset of the record behind it.
+type Refusals map[int64][]refusal
+
+type refusal struct {
+	step    string
+	minSize int
+	err     error
+}
+
+// NewShelf returns the shelf of a tracker that resumes from a commit.
+func NewShelf(tracker *offsets.Tracker, from offsets.Notes, refusals Refusals) *Shelf {
+	s := &Shelf{tracker: tracker, slots: map[int64]*slot{}, refusals: Refusals{}}
+	maps.Copy(s.refusals, refusals)
+	if n := len(from.Done); n > 0 {
+		s.noted = from.Done[n-1].To
+	}
+	return s
+}
+
+// Size returns the bytes of r's key, value and headers.
+func Size(r kafka.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+// Stage keeps an output that was made from the given records. Outputs are written
+// in order of seq. If the broker refused this one before, it returns that error.
+func Stage(output link.Output, seq uint64, from []Ref) error {
+	size := Size(output.Record)
+	for _, ref := range from {
+		for _, r := range ref.Shelf.refusals[ref.Offset] {
+			if r.step == output.Step && size >= r.minSize {
+				return r.err
+			}
+		}
+	}
+	o := &Output{Output: output, seq: seq}
+	o.members = o.single[:0]
+	for _, ref := range from {
+		member := ref.Shelf.slot(ref.Offset)
+		// A batch can hold several elements of one record.
+		if n := len(member.outputs); n == 0 || member.outputs[n-1] != o {
+			member.outputs, o.members = append(member.outputs, o), append(o.members, member)
+		}
+	}
+	from[0].Shelf.bytes += size
+	return nil
+}
+
+func (s *Shelf) slot(offset int64) *slot {
+	found := s.slots[offset]
+	if found == nil {
+		found = &slot{shelf: s, offset: offset}
+		s.slots[offset] = found
+	}
+	return found
+}
+
+// Settle notes that a record will stage no more. Of one that failed, only the
+// recovery outputs are written.
+func (s *Shelf) Settle(offset int64, failed bool) {
+	settled := s.slot(offset)
+	settled.failed = failed
+	delete(s.slots, offset)
+	s.ready = append(s.ready, settled)
+}
+
+// Bytes returns the size of the staged outputs.
+func (s *Shelf) Bytes() int { return s.bytes }
+
+// Close gives up all that is staged.
+func (s *Shelf) Close() { s.spoiled = true }
+
+// Spoiled reports whether the partition must be read again from its commit: an
+// output was refused, or was made together with a record of a shelf that is gone.
+func (s *Shelf) Spoiled() bool { return s.spoiled }
+
+// Refusals returns what the shelf that replaces this one must know.
+func (s *Shelf) Refusals() Refusals { return maps.Clone(s.refusals) }
+
+// Refuse spoils the shelves of o's records, so that they run again, and has their
+// step fail with err then. If o was too large, a smaller output may still pass.
+func (o *Output) Refuse(err error, tooLarge bool) {
+	r := refusal{step: o.Step, err: err}
+	if tooLarge {
+		r.minSize = Size(o.Record)
+	}
+	for _, member := range o.members {
+		s := member.shelf
+		s.refusals[member.offset], s.spoiled = append(s.refusals[member.offset], r), true
+	}
+}

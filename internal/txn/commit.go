@@ -1,0 +1,186 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/staging"
+)
+
+// ErrFenced means that another producer has taken the transactional id.
+var ErrFenced = errors.New("the transactional id was taken over")
+
+var errUnwanted = errors.New("a partition was lost during the transaction")
+
+// A Transaction is what must become visible all at once.
+type Transaction struct {
+	Outputs    []*staging.Output
+	Offsets    []ck.TopicPartition
+	Generation *ck.ConsumerGroupMetadata
+	// Wanted is asked just before the commit.
+	Wanted func() bool
+}
+
+// A Result tells how a transaction ended.
+type Result struct {
+	// Err is nil if it committed.
+	Err error
+	// InDoubt says that it may have committed all the same: the group's offsets tell.
+	InDoubt bool
+	// Refused are the outputs that the broker will never take.
+	Refused []Refusal
+}
+
+// Commit runs a transaction, waiting out outages until ctx ends.
+func (p *Producer) Commit(ctx context.Context, t Transaction) Result {
+	if p.unusable != nil {
+		return Result{Err: p.unusable}
+	}
+	if p.client == nil {
+		if err := p.reopen(ctx); err != nil {
+			return Result{Err: err}
+		}
+	}
+	began := time.Now()
+	err := p.write(ctx, t)
+	committing := err == nil
+	if committing {
+		if err = persist(ctx, p.client.CommitTransaction); err == nil {
+			return Result{}
+		}
+	}
+
+	abortErr := persist(ctx, p.client.AbortTransaction)
+	timedOut := time.Since(began) >= p.timeout
+	fatal := p.client.GetFatalError()
+	// The broker fences a producer whose transaction has timed out just as it does for
+	// a second instance, so only the clock can tell the two apart.
+	if !timedOut && (isFenced(err) || isFenced(abortErr) || isFenced(fatal)) {
+		p.unusable = fmt.Errorf("%w: %w", ErrFenced, ck.NewError(ck.ErrFenced, "fenced", true))
+		return Result{Err: p.unusable, InDoubt: committing}
+	}
+
+	batch := p.sizes.batch
+	healthy := abortErr == nil && !timedOut && p.flush(ctx)
+	result := Result{Err: p.explain(err), Refused: p.judge(p.takeFailures()), InDoubt: committing && !healthy}
+	if !healthy || p.sizes.batch != batch {
+		// Starting afresh also completes or aborts whatever the broker has of this one.
+		if err := p.reopen(ctx); err != nil && ctx.Err() == nil {
+			result.Err = err
+		}
+	}
+	return result
+}
+
+// explain keeps an error that only cost the client its life from stopping the run.
+func (p *Producer) explain(err error) error {
+	err = p.client.Explain(err)
+	if e, ok := errors.AsType[ck.Error](err); ok && (e.IsFatal() || isFenced(e)) && !client.IsForbidden(e) {
+		return fmt.Errorf("the transaction was aborted, and the producer replaced: %s", err.Error())
+	}
+	return err
+}
+
+func isFenced(err error) bool {
+	e, ok := errors.AsType[ck.Error](err)
+	return ok && (e.Code() == ck.ErrFenced || e.Code() == ck.ErrProducerFenced || e.Code() == ck.ErrInvalidProducerEpoch)
+}
+
+// write does all but commit.
+func (p *Producer) write(ctx context.Context, t Transaction) error {
+	p.takeFailures()
+	if err := p.client.BeginTransaction(); err != nil {
+		return err
+	}
+	var message ck.Message
+	for _, output := range t.Outputs {
+		if output.FlushBefore {
+			p.flush(ctx)
+		}
+		if err := p.produce(ctx, &message, output); err != nil {
+			return cmp.Or(p.firstFailure(), err)
+		}
+	}
+	// The offsets travel while the outputs do.
+	err := persist(ctx, func(ctx context.Context) error {
+		return p.client.SendOffsetsToTransaction(ctx, t.Offsets, t.Generation)
+	})
+	if err == nil && !p.flush(ctx) {
+		err = errors.New("the outputs were not confirmed in time")
+	}
+	if err = cmp.Or(p.firstFailure(), err); err == nil && !t.Wanted() {
+		return errUnwanted
+	}
+	return err
+}
+
+func (p *Producer) produce(ctx context.Context, message *ck.Message, output *staging.Output) error {
+	r := &output.Record
+	err := client.FillMessage(message, &r.Topic, r.Partition, *r)
+	message.Opaque = output
+	for err == nil {
+		p.expect(1)
+		if err = p.client.Produce(message, nil); err == nil {
+			return nil
+		}
+		p.expect(-1)
+		if e, ok := errors.AsType[ck.Error](err); ok && e.Code() == ck.ErrQueueFull && p.flush(ctx) {
+			err = nil
+		}
+	}
+	if client.Classify(err) == client.RecordSpecific {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.failures = append(p.failures, failure{output, refusedByClient, err})
+	}
+	return err
+}
+
+func (p *Producer) expect(reports int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pending += reports
+}
+
+// flush reports whether every output was reported on within the transaction's time.
+func (p *Producer) flush(ctx context.Context) bool {
+	expired := time.After(p.timeout)
+	for {
+		p.mu.Lock()
+		pending := p.pending
+		p.mu.Unlock()
+		if pending == 0 {
+			return true
+		}
+		select {
+		case <-p.flushed:
+		case <-expired:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (p *Producer) firstFailure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.failures) == 0 {
+		return nil
+	}
+	return p.failures[0].err
+}
+
+func (p *Producer) takeFailures() []failure {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	failures := p.failures
+	p.failures = nil
+	return failures
+}

@@ -1,0 +1,146 @@
+// Package txn writes staged outputs and their offsets in Kafka transactions, and
+// finds out what a failed one means.
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/staging"
+	"github.com/eddy/eddy/kafka"
+)
+
+const (
+	// defaultTimeout is short because transactions are: it is also how long readers
+	// wait for the open transaction of a process that died.
+	defaultTimeout = 10 * time.Second
+	startLimit     = 30 * time.Second
+	// callLimit cuts the client's calls into slices, as they do not notice a cancellation.
+	callLimit = 500 * time.Millisecond
+	retryWait = 20 * time.Millisecond
+)
+
+// A Producer runs one transaction at a time. Only Check is safe for concurrent use.
+type Producer struct {
+	cluster kafka.Cluster
+	id      string
+	log     *slog.Logger
+	timeout time.Duration
+	sizes   *sizeLimits
+
+	client  *client.Producer // nil while it must be opened again
+	drained chan struct{}
+	// unusable is why no transaction can be made any more.
+	unusable error
+
+	mu       sync.Mutex // guards the reports, which the event loop writes
+	failures []failure
+	pending  int
+	flushed  chan struct{}
+}
+
+// A failure is a delivery report with an error.
+type failure struct {
+	output    *staging.Output
+	partition int32
+	err       error
+}
+
+// Open takes over the transactional id, which ends any transaction of its last user.
+func Open(ctx context.Context, c kafka.Cluster, id string, log *slog.Logger) (*Producer, error) {
+	p := &Producer{cluster: c, id: id, log: log, timeout: defaultTimeout, sizes: newSizeLimits(c.Properties), flushed: make(chan struct{}, 1)}
+	if ms, err := strconv.Atoi(c.Properties["transaction.timeout.ms"]); err == nil {
+		p.timeout = time.Duration(ms) * time.Millisecond
+	}
+	starting, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	err := p.reopen(starting)
+	switch {
+	case err == nil:
+		return p, nil
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case starting.Err() != nil:
+		err = errors.New("no transaction coordinator answered; check that the cluster has as many brokers as its transaction.state.log.replication.factor")
+	}
+	return nil, fmt.Errorf("starting transactions as %q: %w", id, err)
+}
+
+func (p *Producer) reopen(ctx context.Context) error {
+	p.Close()
+	timeout := strconv.FormatInt(p.timeout.Milliseconds(), 10)
+	opened, err := client.NewProducer(p.cluster, map[string]string{
+		"transactional.id": p.id, "transaction.timeout.ms": timeout, "message.timeout.ms": timeout,
+		"batch.size": strconv.Itoa(p.sizes.batch),
+	}, p.log)
+	if err != nil {
+		return err
+	}
+	p.client, p.drained, p.pending = opened, make(chan struct{}), 0
+	go p.drain(opened, p.drained)
+	if err := persist(ctx, opened.InitTransactions); err != nil {
+		p.Close()
+		return opened.Explain(err)
+	}
+	return nil
+}
+
+// Close ends the client. A transaction that is still open times out.
+func (p *Producer) Close() {
+	if p.client != nil {
+		p.client.Close()
+		<-p.drained
+		p.client = nil
+	}
+}
+
+func (p *Producer) drain(c *client.Producer, drained chan<- struct{}) {
+	defer close(drained)
+	for event := range c.Events() {
+		switch e := event.(type) {
+		case *ck.Message:
+			p.delivered(e)
+		case ck.OAuthBearerTokenRefresh:
+			c.RefreshToken()
+		}
+	}
+}
+
+func (p *Producer) delivered(report *ck.Message) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if output, ok := report.Opaque.(*staging.Output); ok && report.TopicPartition.Error != nil {
+		p.failures = append(p.failures, failure{output, report.TopicPartition.Partition, report.TopicPartition.Error})
+	}
+	if p.pending--; p.pending == 0 {
+		select {
+		case p.flushed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// persist repeats a transactional call for as long as the client says that it may.
+func persist(ctx context.Context, call func(context.Context) error) error {
+	for {
+		slice, cancel := context.WithTimeout(context.WithoutCancel(ctx), callLimit)
+		err := call(slice)
+		cancel()
+		if e, ok := errors.AsType[ck.Error](err); !ok || !e.IsRetriable() || e.TxnRequiresAbort() {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(retryWait):
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package kafkasource
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/internal/client"
+)
+
+// findEnds returns the end offset of each partition that holds records.
+func (m *member) findEnds(ctx context.Context, s subscription) (map[TopicPartition]int64, error) {
+	topics, err := client.Inspect(ctx, m.cluster, s.topics()...)
+	if err != nil {
+		return nil, err
+	}
+	var ids []TopicPartition
+	for name, topic := range topics {
+		for partition := range int32(topic.Partitions) {
+			ids = append(ids, TopicPartition{name, partition})
+		}
+	}
+	ends := map[TopicPartition]int64{}
+	err = client.WithAdmin(ctx, m.cluster, 10*time.Second, func(ctx context.Context, admin *ck.AdminClient) error {
+		// A topic that was just created has no leaders yet.
+		starts, found, err := m.listBounds(ctx, admin, ids, ids)
+		for err != nil && client.Classify(err) == client.Transient && sleep(ctx, retryPause) {
+			starts, found, err = m.listBounds(ctx, admin, ids, ids)
+		}
+		for id, end := range found {
+			if end > starts[id] {
+				ends[id] = end
+			}
+		}
+		return err
+	})
+	return ends, err
+}
+
+// reachedEnd reports whether a backfill has read all of l. The board is locked.
+func (m *member) reachedEnd(l *lane) bool {
+	end, hasRecords := m.ends[l.id]
+	return m.ends != nil && !l.stale && (!hasRecords || l.tracker.Next() >= end)
+}
+
+// finishBackfill lets the dispatcher return once there is nothing left for this member
+// to read or to take over.
+func (m *member) finishBackfill() {
+	b := m.board
+	b.mu.Lock()
+	changes := b.changes
+	others, ok := m.othersShare()
+	b.mu.Unlock()
+	if !ok {
+		return
+	}
+	positions, err := m.readCommits(others)
+	if err != nil {
+		m.report("checking the group's progress", err)
+		return
+	}
+	for id, at := range positions {
+		if at.committed.offset < m.ends[id] {
+			return
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.finished = b.finished || b.changes == changes
+	b.work.raise()
+}
+
+// othersShare returns the partitions to wait for, once this member has read its own.
+// The board is locked.
+func (m *member) othersShare() (others []TopicPartition, ok bool) {
+	b := m.board
+	pinned := false
+	for _, l := range b.lanes {
+		// A transaction may yet rewind the lane, so it must be read until then.
+		if !m.reachedEnd(l) || l.revoked || (l.shelf != nil && l.tracker.Unsettled() > 0) {
+			return nil, false
+		}
+		pinned = pinned || l.tracker.Pinned()
+	}
+	for id := range m.ends {
+		// Open windows hold every member's commit until its source ends.
+		if b.lanes[id] == nil && !pinned {
+			others = append(others, id)
+		}
+	}
+	return others, true
+}
+
+// checkBackfill keeps Run from returning nil if lanes were closed unfinished after
+// the backfill had decided to end.
+func (p *poller) checkBackfill(closed []*lane) {
+	if p.open.Err() != nil {
+		return
+	}
+	var unfinished []TopicPartition
+	p.board.mu.Lock()
+	for _, l := range closed {
+		if p.board.finished && l.tracker.Base() < p.ends[l.id] {
+			unfinished = append(unfinished, l.id)
+		}
+	}
+	p.board.mu.Unlock()
+	if unfinished != nil {
+		p.fail(fmt.Errorf("partitions %v moved to another member while their last records were finishing; run the backfill again to complete them", unfinished))
+	}
+}

@@ -1,0 +1,191 @@
+package kafkasource
+
+import (
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/internal/credit"
+	"github.com/eddy/eddy/internal/offsets"
+)
+
+// A pause throws away what the client has prefetched. So when a lane runs out of
+// credit the poller lingers briefly, in case the pipeline is nearly keeping up.
+// After lingering in vain it rests, so that stuck lanes cost the others little.
+const (
+	lingerLimit = 25 * time.Millisecond
+	lingerRest  = 10 * lingerLimit
+)
+
+var lingerRoom = credit.Amount{Records: 128, Bytes: 128 << 10}
+
+// starve pauses a lane that has used its credit, unless some comes back at once.
+func (p *poller) starve(l *lane) {
+	b := p.board
+	if !l.route.isRetry() && time.Since(p.lingered) > lingerRest {
+		if p.linger(l) {
+			return
+		}
+		p.lingered = time.Now()
+	}
+	b.mu.Lock()
+	l.starved = true
+	b.mu.Unlock()
+	p.counts.pauses.Add(1)
+	p.review()
+}
+
+func (p *poller) linger(l *lane) (hasRoom bool) {
+	b := p.board
+	b.mu.Lock()
+	b.lingering = l
+	b.charge(l)
+	b.mu.Unlock()
+	b.work.raise()
+	if l.shelf != nil {
+		b.commitDue.raise()
+	}
+
+	select {
+	case <-b.room:
+		return true
+	case <-time.After(lingerLimit):
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.lingering == nil {
+		<-b.room
+		return true
+	}
+	b.lingering = nil
+	return false
+}
+
+// pauseReasons returns why l must not be fetched. The board is locked.
+func (m *member) pauseReasons(l *lane) (reasons []string) {
+	add := func(applies bool, reason string) {
+		if applies {
+			reasons = append(reasons, reason)
+		}
+	}
+	add(l.starved, "credit")
+	add(m.pause.Paused(), "application")
+	add(m.heldByOperator.Load(), "operator")
+	add(m.reachedEnd(l), "end")
+	add(m.reading.Err() != nil, "stopping")
+	return reasons
+}
+
+// A laneView is what review learns of a lane while the board is locked.
+type laneView struct {
+	*lane
+	pause, stale bool
+	// unsettled counts all of its records, and owed those of a starved lane.
+	unsettled, owed int
+}
+
+// review brings the client and the pipeline in line with the state of each lane.
+func (p *poller) review() {
+	p.reviewed = time.Now()
+	p.counts.polled.Store(p.reviewed.UnixNano())
+	p.eager = p.reading.Err() != nil
+
+	var pause, resume, stale []*lane
+	for _, v := range p.view() {
+		switch {
+		case v.stale:
+			stale = append(stale, v.lane)
+		case v.pause && !v.paused:
+			pause = append(pause, v.lane)
+		case !v.pause && v.paused:
+			resume = append(resume, v.lane)
+		}
+		v.atEOF = v.atEOF && !v.pause
+		v.partition.SetStarved(v.owed)
+		v.partition.SetCaughtUp(v.atEOF && v.unsettled == 0)
+		p.eager = p.eager || v.owed > 0
+	}
+	p.setPaused(pause, true)
+	p.setPaused(resume, false)
+	p.rewind(stale)
+	p.seek()
+}
+
+func (p *poller) view() []laneView {
+	b := p.board
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	sweep := p.reviewed.Sub(p.swept) > time.Second
+	if sweep {
+		p.swept = p.reviewed
+	}
+	views := make([]laneView, 0, len(b.lanes))
+	for _, l := range b.lanes {
+		if l.starved && sweep {
+			l.tracker.Sweep()
+		}
+		b.charge(l)
+		l.starved = l.starved && !l.account.Relieved()
+		v := laneView{lane: l, pause: p.pauseReasons(l) != nil, stale: l.stale, unsettled: l.tracker.Unsettled()}
+		if l.starved {
+			v.owed = v.unsettled
+		}
+		views = append(views, v)
+	}
+	return views
+}
+
+func (p *poller) setPaused(lanes []*lane, paused bool) {
+	if len(lanes) == 0 {
+		return
+	}
+	set := p.consumer.Resume
+	if paused {
+		set = p.consumer.Pause
+	}
+	if err := set(nextOffsets(lanes)); err != nil {
+		p.report("pausing or resuming", err)
+		return
+	}
+	for _, l := range lanes {
+		// Without a seek the client takes up to a second to fetch again.
+		l.paused, l.seeking = paused, true
+	}
+}
+
+// seek moves the client to where the lanes that need it go on. A seek fails until
+// the client has begun to fetch the partition, and is repeated by the next review.
+func (p *poller) seek() {
+	var lanes []*lane
+	for _, l := range p.board.lanes {
+		if l.seeking && !l.paused {
+			lanes = append(lanes, l)
+		}
+	}
+	if len(lanes) == 0 {
+		return
+	}
+	results, err := p.consumer.SeekPartitions(nextOffsets(lanes))
+	if err != nil {
+		p.report("seeking", err)
+	}
+	for _, result := range results {
+		p.board.lanes[idOf(result)].seeking = result.Error != nil
+		p.eager = p.eager || result.Error != nil
+	}
+}
+
+func nextOffsets(lanes []*lane) []ck.TopicPartition {
+	list := make([]ck.TopicPartition, len(lanes))
+	for i, l := range lanes {
+		list[i] = l.id.at(clientOffset(l.tracker.Next()))
+	}
+	return list
+}
+
+func clientOffset(offset int64) ck.Offset {
+	if offset == offsets.Unknown {
+		return ck.OffsetBeginning
+	}
+	return ck.Offset(offset)
+}

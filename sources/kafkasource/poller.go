@@ -1,0 +1,221 @@
+package kafkasource
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/kafka"
+)
+
+const (
+	// burst is how many records are polled before the dispatcher is woken. Waking
+	// it for each would cost as much as the poll.
+	burst = 256
+	// The poller looks at pauses and credit at least this often.
+	idlePoll, busyPoll = 100 * time.Millisecond, 10 * time.Millisecond
+)
+
+// A poller turns the client's events into arrivals. Its own fields need no lock.
+type poller struct {
+	*member
+	now                       time.Time
+	reviewed, swept, lingered time.Time
+	// eager is true while something may soon need the poller's attention.
+	eager   bool
+	current *subscription
+	last    *lane // of the last record
+}
+
+func (p *poller) run() {
+	for p.open.Err() == nil {
+		p.resubscribe()
+		wait := idlePoll
+		if p.eager {
+			wait = busyPoll
+		}
+		event := p.consumer.Poll(int(wait.Milliseconds()))
+		p.now = time.Now()
+		for polled := 1; event != nil; polled++ {
+			if p.handle(event); polled == burst {
+				break
+			}
+			event = p.consumer.Poll(0)
+		}
+		p.board.work.raise()
+		if p.now.Sub(p.reviewed) >= busyPoll {
+			p.review()
+		}
+	}
+}
+
+func (p *poller) resubscribe() {
+	wanted := p.subscribed.Load()
+	if wanted == p.current || len(*wanted) == 0 {
+		return
+	}
+	p.current = wanted
+	if err := p.consumer.SubscribeTopics(wanted.topics(), p.rebalance); err != nil {
+		p.fail(fmt.Errorf("subscribing: %w", p.consumer.Explain(err)))
+	}
+}
+
+func (p *poller) handle(event ck.Event) {
+	switch e := event.(type) {
+	case *ck.Message:
+		if err := e.TopicPartition.Error; err != nil {
+			p.report("fetching", err)
+		} else if l := p.fetchingLane(e.TopicPartition); l != nil {
+			p.admit(l, e)
+		}
+	case ck.PartitionEOF:
+		if l := p.fetchingLane(ck.TopicPartition(e)); l != nil {
+			p.reachEOF(l, int64(e.Offset))
+		}
+	case ck.OAuthBearerTokenRefresh:
+		p.consumer.RefreshToken()
+	case ck.Error:
+		if isUnreadable(e) {
+			// The client goes on to the next batch, and a commit would pass this one.
+			p.fail(fmt.Errorf("a batch of records cannot be read (%w); repair the log, or move the group's commit past it", p.consumer.Explain(e)))
+		} else {
+			p.report("polling", e)
+		}
+	}
+}
+
+func isUnreadable(e ck.Error) bool {
+	return e.Code() == ck.ErrBadCompression || e.Code() == ck.ErrNotImplemented ||
+		(e.Code() == ck.ErrBadMsg && strings.Contains(e.Error(), "CRC"))
+}
+
+// fetchingLane returns the lane that takes an event at this offset, or nil if the
+// event is to be dropped. Whatever is dropped is fetched again by the next seek.
+func (p *poller) fetchingLane(at ck.TopicPartition) *lane {
+	id := idOf(at)
+	if p.last == nil || p.last.id != id {
+		p.last = p.board.lanes[id]
+	}
+	l := p.last
+	if l == nil || l.paused || l.seeking || p.reading.Err() != nil {
+		return nil
+	}
+	// The poller alone moves the tracker's next offset and its inherited notes.
+	if offset := int64(at.Offset); offset < l.tracker.Next() {
+		p.log.Warn("the log was cut or replaced; reading on from an earlier offset", "partition", id, "expected", l.tracker.Next(), "offset", offset)
+		l = p.replace(l, position{notes: offsets.Notes{Base: offset}, committed: commit{offset: offsets.Unknown}})
+	} else if l.tracker.Inherits() {
+		p.checkNotes(l)
+	}
+	return l
+}
+
+// checkNotes drops inherited notes that cannot be of this log.
+func (p *poller) checkNotes(l *lane) {
+	_, end, err := p.consumer.GetWatermarkOffsets(l.id.Topic, l.id.Partition)
+	if err != nil || end < 0 {
+		return
+	}
+	p.board.mu.Lock()
+	dropped := l.tracker.Disinherit(end)
+	p.board.mu.Unlock()
+	if dropped {
+		p.log.Warn("ignoring the notes in the commit", "partition", l.id, "reason", "they reach beyond the end of the log")
+	}
+}
+
+func (p *poller) admit(l *lane, message *ck.Message) {
+	offset := int64(message.TopicPartition.Offset)
+	if l.atEOF {
+		l.atEOF = false
+		l.partition.SetCaughtUp(false)
+	}
+	if p.ends != nil && offset >= p.ends[l.id] {
+		p.advance(l, offset)
+		p.review()
+		return
+	}
+	a := arrival{l, message, l.keyOf(message.Key, p.byPartition)}
+	due := p.now
+	if l.route.isRetry() {
+		now := time.Now()
+		due = now.Add(headers.ReadRetry(headersOf(message)).Wait(now, l.route.delay))
+	}
+
+	b := p.board
+	b.mu.Lock()
+	l.epoch = message.TopicPartition.LeaderEpoch
+	if p.isForOthers(message) {
+		l.tracker.Advance(offset + 1)
+	} else if l.tracker.Track(offset, uint64(a.key), sizeOf(message), due) {
+		b.enqueue(a, due)
+		b.charge(l)
+	}
+	exhausted := l.account.Exhausted()
+	b.mu.Unlock()
+	if exhausted {
+		p.starve(l)
+	}
+}
+
+func (b *board) enqueue(a arrival, due time.Time) {
+	l := a.lane
+	if !l.route.isRetry() {
+		b.queue = append(b.queue, a)
+		return
+	}
+	if l.delayed.Len() == 0 {
+		b.waiting = append(b.waiting, l)
+	}
+	l.delayed.PushBack(delayed{a, due})
+}
+
+func (p *poller) reachEOF(l *lane, offset int64) {
+	l.atEOF = true
+	p.advance(l, offset)
+}
+
+// advance notes that l has no more records before offset.
+func (p *poller) advance(l *lane, offset int64) {
+	p.board.mu.Lock()
+	defer p.board.mu.Unlock()
+	l.tracker.Advance(offset)
+}
+
+func (p *poller) isForOthers(message *ck.Message) bool {
+	for _, h := range slices.Backward(message.Headers) {
+		if h.Key == link.OnlyForGroup {
+			return len(h.Value) > 0 && string(h.Value) != p.group
+		}
+	}
+	return false
+}
+
+func sizeOf(message *ck.Message) int {
+	const perHeader = 40 // or a record of many empty headers would be free
+	size := len(message.Key) + len(message.Value)
+	for _, h := range message.Headers {
+		size += perHeader + len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+func headersOf(message *ck.Message) []kafka.Header {
+	hs := make([]kafka.Header, len(message.Headers))
+	for i, h := range message.Headers {
+		hs[i] = kafka.Header(h)
+	}
+	return hs
+}
+
+func idOf(tp ck.TopicPartition) TopicPartition { return TopicPartition{*tp.Topic, tp.Partition} }
+
+func (tp TopicPartition) at(offset ck.Offset) ck.TopicPartition {
+	return ck.TopicPartition{Topic: &tp.Topic, Partition: tp.Partition, Offset: offset}
+}

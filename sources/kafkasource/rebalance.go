@@ -1,0 +1,207 @@
+package kafkasource
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/internal/staging"
+)
+
+// revokeCommitLimit bounds the wait for the commit that hands partitions over.
+const revokeCommitLimit = 5 * time.Second
+
+// rebalance is the client's callback, and runs inside Poll and Close. It always
+// assigns or unassigns itself, because the client hangs if its own attempt fails.
+func (p *poller) rebalance(_ *ck.Consumer, event ck.Event) error {
+	incremental := p.consumer.GetRebalanceProtocol() == "COOPERATIVE"
+	var err error
+	switch e := event.(type) {
+	case ck.AssignedPartitions:
+		p.counts.rebalances.Add(1)
+		err = p.assign(idsOf(e.Partitions), incremental)
+	case ck.RevokedPartitions:
+		p.revoke(idsOf(e.Partitions), p.consumer.AssignmentLost())
+		if incremental {
+			err = p.consumer.IncrementalUnassign(e.Partitions)
+		} else {
+			err = p.consumer.Unassign()
+		}
+	}
+	if err != nil && p.reading.Err() == nil {
+		p.fail(fmt.Errorf("rebalancing group %q: %w", p.group, p.consumer.Explain(err)))
+	}
+	p.now = time.Now()
+	return nil
+}
+
+func (p *poller) assign(ids []TopicPartition, incremental bool) error {
+	positions, found := p.findPositions(ids, nil)
+	list := make([]ck.TopicPartition, len(ids))
+	for i, id := range ids {
+		list[i] = id.at(ck.OffsetEnd)
+		if found {
+			list[i].Offset, list[i].LeaderEpoch = clientOffset(positions[id].notes.Base), positions[id].epoch
+		}
+	}
+	assign := p.consumer.Assign
+	if incremental {
+		assign = p.consumer.IncrementalAssign
+	}
+	if err := assign(list); err != nil {
+		return err
+	}
+	if !found {
+		// The run is stopping, and must neither read nor commit them.
+		return p.consumer.Pause(list)
+	}
+
+	for _, id := range ids {
+		p.openLane(id, positions[id])
+	}
+	p.notify(Rebalance{Assigned: ids}, true)
+	// The client remembers a pause from an earlier assignment.
+	if err := p.consumer.Resume(list); err != nil {
+		return err
+	}
+	p.review()
+	return nil
+}
+
+func (p *poller) revoke(ids []TopicPartition, lost bool) {
+	b := p.board
+	var lanes []*lane
+	b.mu.Lock()
+	ids = slices.DeleteFunc(ids, func(id TopicPartition) bool { return b.lanes[id] == nil })
+	for _, id := range ids {
+		b.lanes[id].revoked = true
+		lanes = append(lanes, b.lanes[id])
+	}
+	b.mu.Unlock()
+
+	if !lost && len(lanes) > 0 && p.open.Err() == nil {
+		for _, l := range lanes {
+			l.partition.Revoke()
+		}
+		p.awaitDrained(lanes)
+		if err := p.commitBy(time.Now().Add(revokeCommitLimit), false); err != nil {
+			p.log.Warn("could not commit revoked partitions; their next owner repeats some records", "partitions", ids, "error", err)
+		}
+	}
+	for _, l := range lanes {
+		p.closeLane(l)
+	}
+	p.checkBackfill(lanes)
+	p.notify(Rebalance{Revoked: ids, Lost: lost}, !lost)
+}
+
+func (p *poller) awaitDrained(lanes []*lane) {
+	graceOver := time.After(p.revokeGrace)
+	for slices.ContainsFunc(lanes, func(l *lane) bool { return l.active.Load() > 0 }) {
+		select {
+		case <-p.board.drained:
+		case <-graceOver:
+			return
+		case <-p.open.Done():
+			return
+		}
+	}
+}
+
+func (p *poller) notify(change Rebalance, joined bool) {
+	changed := len(change.Assigned)+len(change.Revoked) > 0
+	if changed {
+		p.log.Info("partitions changed", "assigned", change.Assigned, "revoked", change.Revoked, "lost", change.Lost)
+	}
+	b := p.board
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.joined = joined
+	if changed && p.onRebalance != nil {
+		b.notices = append(b.notices, change)
+	}
+}
+
+func (p *poller) openLane(id TopicPartition, from position) *lane {
+	l := &lane{
+		id: id, route: (*p.current)[id.Topic], key: flow.KeyOf(id), start: from.notes, tracker: offsets.NewTracker(from.notes),
+		epoch: from.epoch, committed: from.committed, logStart: offsets.Unknown, logEnd: offsets.Unknown,
+	}
+	if p.exactlyOnce() {
+		l.shelf = staging.NewShelf(l.tracker, from.notes, from.refusals)
+	}
+	l.partition = p.out.Partition(p.ledger(l))
+
+	b := p.board
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// Records that only wait to fall due must not take what the busy lanes could use.
+	l.account = b.pool.Open(!l.route.isRetry())
+	b.lanes[id] = l
+	b.changes++
+	return l
+}
+
+func (p *poller) closeLane(l *lane) {
+	b := p.board
+	b.mu.Lock()
+	l.closed = true
+	l.account.Close()
+	l.delayed.Clear()
+	if l.shelf != nil {
+		l.shelf.Close()
+	}
+	delete(b.lanes, l.id)
+	b.changes++
+	b.waiting = slices.DeleteFunc(b.waiting, func(waiting *lane) bool { return waiting == l })
+	b.mu.Unlock()
+	p.last = nil
+	l.partition.Close()
+}
+
+// replace closes a lane and reads its partition on from another position.
+func (p *poller) replace(old *lane, from position) *lane {
+	p.closeLane(old)
+	l := p.openLane(old.id, from)
+	l.paused = old.paused
+	return l
+}
+
+// rewind reads the lanes again from what the group has committed.
+func (p *poller) rewind(lanes []*lane) {
+	if len(lanes) == 0 {
+		return
+	}
+	ids, starts := make([]TopicPartition, len(lanes)), map[TopicPartition]int64{}
+	for i, l := range lanes {
+		ids[i], starts[l.id] = l.id, l.start.Base
+	}
+	positions, found := p.findPositions(ids, starts)
+	if !found {
+		for _, l := range lanes {
+			p.closeLane(l)
+		}
+		p.checkBackfill(lanes)
+		return
+	}
+	for _, old := range lanes {
+		from := positions[old.id]
+		p.board.mu.Lock()
+		from.refusals = old.shelf.Refusals()
+		p.board.mu.Unlock()
+		p.replace(old, from).seeking = true
+	}
+	p.eager = true
+}
+
+func idsOf(list []ck.TopicPartition) []TopicPartition {
+	ids := make([]TopicPartition, len(list))
+	for i, tp := range list {
+		ids[i] = idOf(tp)
+	}
+	return ids
+}

@@ -1,0 +1,100 @@
+package kafkasource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/kafka"
+)
+
+// New returns the records of topics, read as a member of group. A new group starts
+// at the earliest offset, and aborted transactions are not read.
+//
+// A bad option or property, a missing topic, an unreachable broker or a refused
+// login makes Run return within seconds. Once running, outages are waited out, and
+// only a fatal or authorization error stops the run.
+func New(c kafka.Cluster, group string, topics []string, opts ...Option) flow.Stream[kafka.Record] {
+	c.Properties = maps.Clone(c.Properties)
+	return flow.From(source{c, group, slices.Clone(topics), slices.Clone(opts)})
+}
+
+type source struct {
+	cluster kafka.Cluster
+	group   string
+	topics  []string
+	opts    []Option
+}
+
+func (s source) Open(ctx context.Context, out *flow.Emitter[kafka.Record]) (flow.Reader, error) {
+	settings, err := newSettings(s.cluster.Properties, s.opts)
+	if err != nil {
+		return flow.Reader{}, err
+	}
+	if _, err := client.ConsumerConfig(s.cluster, s.group); err != nil {
+		return flow.Reader{}, err
+	}
+	m := newMember(s.cluster, routes{s.group, s.topics, settings}, out)
+	subscribed, err := m.discover(ctx)
+	if err == nil {
+		err = m.ensure(ctx, subscribed)
+	}
+	if err == nil && settings.stopAtEnd {
+		m.ends, err = m.findEnds(ctx, subscribed)
+	}
+	if err != nil {
+		return flow.Reader{}, err
+	}
+	m.subscribed.Store(&subscribed)
+	m.consumer, err = client.NewConsumer(s.cluster, s.group, map[string]string{"enable.partition.eof": "true"}, m.log)
+	if err != nil {
+		return flow.Reader{}, err
+	}
+
+	info := &link.Source{
+		Cluster: s.cluster, Group: s.group, Topics: subscribed.mainTopics(), RetryTiers: m.tiers,
+		Reads: func(topic string) bool {
+			_, ok := (*m.subscribed.Load())[topic]
+			return ok || m.selects(topic)
+		},
+		Status: m.status, Hold: m.heldByOperator.Store,
+	}
+	if settings.exactlyOnce() {
+		info.Stage = m.stage
+	}
+	return flow.Reader{Read: m.read, Close: m.close, Info: info, ExactlyOnce: settings.exactlyOnce()}, nil
+}
+
+// discover returns the topics to read now.
+func (m *member) discover(ctx context.Context) (subscription, error) {
+	if len(m.patterns) == 0 {
+		return m.subscribe(nil)
+	}
+	existing, err := client.ListTopics(ctx, m.cluster)
+	if err != nil {
+		return nil, err
+	}
+	return m.subscribe(existing)
+}
+
+// ensure checks that the subscription's topics exist, or creates them if it may.
+func (m *member) ensure(ctx context.Context, s subscription) error {
+	found, err := client.Inspect(ctx, m.cluster, s.topics()...)
+	missing, ok := errors.AsType[*client.MissingTopicsError](err)
+	if !ok {
+		return err
+	}
+	if !m.create {
+		return fmt.Errorf("%w, or add kafkasource.CreateTopics", err)
+	}
+	var topics []client.NewTopic
+	for _, name := range missing.Topics {
+		topics = append(topics, client.NewTopic{Name: name, Partitions: found[s[name].main].Partitions})
+	}
+	return client.CreateTopics(ctx, m.cluster, topics...)
+}
