@@ -77,3 +77,16 @@ func ExampleZip() {
 	fmt.Println(pairs)
 	// Output: [[1 2] [3 4]]
 }
+
+func ExampleStream_Split() {
+	small, large := flow.Of(5, 250, 20).Split(func(pence int) bool { return pence < 100 })
+	review := func(_ context.Context, pence int) error {
+		fmt.Println("reviewed", pence)
+		return nil
+	}
+	all, err := flow.Merge(small, large.Do(review)).Collect(context.Background())
+	fmt.Println(len(all), err)
+	// Output:
+	// reviewed 250
+	// 3 <nil>
+}

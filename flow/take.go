@@ -8,6 +8,9 @@ import (
 // Take passes on the first n elements and ends the stream. Those n are processed
 // to the end, retries included. Unless another branch still reads them, the
 // earlier steps are stopped, and the records beyond the cut stay uncommitted.
+//
+// While another branch reads on, what lies beyond the cut counts as filtered out,
+// but for a call that still runs when the run ends: its record stays uncommitted.
 func (s Stream[T]) Take(n int) Stream[T] {
 	node := operatorNode("take", s.node, OperatorFunc[T, T](func(_ context.Context, out *Outlet[T]) (Inlet[T], error) {
 		left := n

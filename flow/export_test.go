@@ -1,0 +1,14 @@
+package flow
+
+// KeysRemembered counts the entries that the run's stages keep for keys.
+func KeysRemembered(p Pipeline) int {
+	n := 0
+	for _, st := range p.run.steps {
+		if s := st.stage; s != nil {
+			s.mu.Lock()
+			n += len(s.broken) + len(s.queue.lastOfKey)
+			s.mu.Unlock()
+		}
+	}
+	return n
+}
