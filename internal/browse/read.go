@@ -118,8 +118,12 @@ func next(ctx context.Context, consumer *client.Consumer) (*ck.Message, error) {
 	return nil, ctx.Err()
 }
 
-// Get returns one record of a topic with the given extent.
-func Get(ctx context.Context, c kafka.Cluster, topic string, t Topic, partition int32, offset int64) (kafka.Record, error) {
+// Get returns one record.
+func Get(ctx context.Context, c kafka.Cluster, topic string, partition int32, offset int64) (kafka.Record, error) {
+	t, err := DescribeOne(ctx, c, topic)
+	if err != nil {
+		return kafka.Record{}, err
+	}
 	span, err := t.At(topic, partition, offset)
 	if err != nil {
 		return kafka.Record{}, err

@@ -32,13 +32,9 @@ func Open(ctx context.Context, c kafka.Cluster, topic string) (*Queue, error) {
 // Reopen returns a new queue with the letters that the topic holds now. Unlike
 // [Open], it does not have to read the whole replay log again.
 func (q *Queue) Reopen(ctx context.Context) (*Queue, error) {
-	found, err := browse.Describe(ctx, q.cluster, q.name)
+	topic, err := browse.DescribeOne(ctx, q.cluster, q.name)
 	if err != nil {
 		return nil, err
-	}
-	topic, ok := found[q.name]
-	if !ok {
-		return nil, browse.Missing(q.name)
 	}
 	return &Queue{q.cluster, q.name, topic, q.log}, nil
 }

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eddy/eddy/internal/browse"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/kafka/deadletter"
+)
+
+// connection is the flags that say how to reach Kafka.
+type connection struct {
+	brokers, file string
+	properties    []string
+}
+
+func addConnectionFlags(root *cobra.Command) *connection {
+	c := &connection{}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&c.brokers, "brokers", "b", "", "`host:port` of one or more brokers (default $EDDY_BROKERS, or localhost:9092)")
+	flags.StringVarP(&c.file, "config", "F", "", "`file` of librdkafka properties, as for kcat")
+	flags.StringArrayVarP(&c.properties, "property", "X", nil, "librdkafka property as `name=value`; may be repeated")
+	return c
+}
+
+func (c *connection) cluster() (cluster kafka.Cluster, err error) {
+	cluster.Properties = map[string]string{}
+	if c.file != "" {
+		if cluster, err = kafka.LoadCluster(c.file); err != nil {
+			return cluster, err
+		}
+	}
+	for i, property := range c.properties {
+		switch name, value, ok := strings.Cut(property, "="); {
+		case !ok: // It is not quoted, because it may be a password.
+			return cluster, usagef("-X number %d is not name=value", i+1)
+		case name == "bootstrap.servers" || name == "metadata.broker.list":
+			cluster.Brokers = value
+		default:
+			cluster.Properties[name] = value
+		}
+	}
+	cluster.Brokers = cmp.Or(c.brokers, cluster.Brokers, os.Getenv("EDDY_BROKERS"), "localhost:9092")
+	return cluster, nil
+}
+
+func (c *connection) open(ctx context.Context, topic string) (*deadletter.Queue, error) {
+	cluster, err := c.cluster()
+	if err != nil {
+		return nil, err
+	}
+	return deadletter.Open(ctx, cluster, topic)
+}
+
+// completeTopic completes the argument at index with the cluster's topics.
+func (c *connection) completeTopic(index int) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		cluster, err := c.cluster()
+		if err != nil || len(args) != index {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		topics, _ := browse.Topics(cmd.Context(), cluster) // a shell has nowhere to show the error
+		return topics, cobra.ShellCompDirectiveNoFileComp
+	}
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/kafka/deadletter"
+	"github.com/eddy/eddy/kafka/kafkatest"
+)
+
+// groupAt writes n records to partition 0, and returns a new group with this commit.
+func (s *shell) groupAt(n int, notes offsets.Notes) string {
+	s.ProduceTo(s.orders, 0, make([]kafka.Record, n)...)
+	group := s.Name("billing")
+	metadata, _ := notes.Encode(offsets.DefaultLimit)
+	s.SetCommit(group, s.orders, 0, kafkatest.Commit{Offset: notes.Base, Metadata: metadata})
+	return group
+}
+
+func (s *shell) wantNotes(group string, want offsets.Notes) {
+	s.t.Helper()
+	commit := s.Committed(group, s.orders, 0)
+	if got, err := offsets.Decode(commit.Offset, commit.Metadata); err != nil || !reflect.DeepEqual(got, want) {
+		s.t.Errorf("the commit is %+v (%v), want %+v", got, err, want)
+	}
+}
+
+func TestLagIsTheDistanceFromCommitToEnd(t *testing.T) {
+	s := newShell(t)
+	group := s.groupAt(1500, offsets.Notes{Base: 400, Done: []offsets.Range{{From: 401, To: 501}}})
+	s.ProduceTo(s.orders, 1, kafka.Record{})
+	wantText(t, s.eddy(0, "lag", group), "lag 1,101", s.orders+" 0 400 1500 1100 100", s.orders+" 1 none 1 1 0")
+	wantText(t, s.eddy(exitFailed, "lag", s.Name("typo")), "check its name")
+}
+
+type writerFunc func(line string)
+
+func (f writerFunc) Write(b []byte) (int, error) { f(string(b)); return len(b), nil }
+
+func TestWatchingLagFollowsTheCommit(t *testing.T) {
+	s := newShell(t)
+	group := s.groupAt(9, offsets.Notes{Base: 2})
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	var seen string
+	status := run(ctx, []string{"lag", group, "-w", "--interval=1ms", "--json", "-b", s.Cluster().Brokers}, nil, writerFunc(func(line string) {
+		if seen += line; strings.Contains(line, `"commit":9`) {
+			stop()
+		}
+		s.SetCommit(group, s.orders, 0, kafkatest.Commit{Offset: 9})
+	}), io.Discard)
+	if wantText(t, seen, `"lag":7`, `"commit":9`); status != 0 {
+		t.Errorf("exit status %d", status)
+	}
+}
+
+func TestSkipDeadLettersTheRecordAndRebasesTheNotes(t *testing.T) {
+	s := newShell(t)
+	marks := map[string]int64{"window": 5}
+	before := offsets.Notes{Base: 7, Done: []offsets.Range{{From: 8, To: 10}, {From: 12, To: 15}}, Marks: marks}
+	group := s.groupAt(20, before)
+	wantText(t, s.eddy(0, "skip", group, s.orders, "0@7", "--dry-run"), "commit 7 to 10")
+	s.wantNotes(group, before)
+
+	s.eddy(0, "skip", group, s.orders, "0@7", "-y", "--reason", "crashes")
+	s.wantNotes(group, offsets.Notes{Base: 10, Done: []offsets.Range{{From: 12, To: 15}}, Marks: marks})
+	wantText(t, s.eddy(0, "skip", group, s.orders, "0@11", "-y"), "only noted")
+	s.wantNotes(group, offsets.Notes{Base: 10, Done: []offsets.Range{{From: 11, To: 15}}, Marks: marks})
+	for _, finished := range []string{"0@7", "0@13"} {
+		wantText(t, s.eddy(exitFailed, "skip", group, s.orders, finished, "-y"), "already finished")
+	}
+
+	dead := s.Records(s.dlq)
+	if l := deadletter.Parse(dead[0]); len(dead) != 2 || l.Origin.Offset != 7 || l.Origin.Group != group || l.Message != "skipped by an operator: crashes" {
+		t.Errorf("%d dead letters; the first is %+v", len(dead), l)
+	}
+}
+
+func TestSkipNeverJumpsOverAnotherConsumersRecords(t *testing.T) {
+	s := newShell(t)
+	s.ProduceWith(s.orders, make([]kafka.Record, 1), kafkatest.ExplicitPartitions(), kafkatest.CommittedTransaction())
+	s.WaitRecords(s.orders, 1)
+	group := s.groupAt(3, offsets.Notes{}) // 1 is the transaction's marker
+	s.SetCommit(group, s.orders, 0, kafkatest.Commit{Offset: 1, Metadata: "theirs"})
+	wantText(t, s.eddy(exitFailed, "skip", group, s.orders, "0@3", "-y"), "has not finished the earlier offset 2")
+	s.eddy(0, "skip", group, s.orders, "0@2", "-y")
+	if got := s.Committed(group, s.orders, 0); got.Offset != 3 || got.Metadata != "theirs" || len(s.Records(s.dlq)) != 1 {
+		t.Errorf("the commit is %+v", got)
+	}
+}
+
+func TestSkipInARetryTopicDeadLettersTheOrigin(t *testing.T) {
+	s := newShell(t)
+	retries, group := s.Topic(s.orders+".retry", 1), s.Name("billing")
+	origin := kafka.Record{Topic: s.orders, Partition: 1, Offset: 42, Group: group}
+	s.Produce(retries, kafka.Record{Headers: headers.Retry(origin, headers.Failure{}, time.Now())})
+	wantText(t, s.eddy(0, "skip", group, retries, "0@0", "-y"), "has no commit")
+	if dead := s.Records(s.dlq)[0]; dead.Partition != 1 || deadletter.Parse(dead).Origin.String() != origin.String() {
+		t.Errorf("the dead letter is %+v", deadletter.Parse(dead))
+	}
+}
+
+func TestSkipRefusesARunningGroup(t *testing.T) {
+	s := newShell(t)
+	group := s.groupAt(1, offsets.Notes{})
+	member, err := kgo.NewClient(kgo.SeedBrokers(s.Cluster().Brokers), kgo.ConsumerGroup(group), kgo.ConsumeTopics(s.orders), kgo.DisableAutoCommit())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer member.Close()
+	s.WaitMembers(group, 1)
+	wantText(t, s.eddy(exitFailed, "skip", group, s.orders, "0@0", "-y"), "is running", "eddy eject")
+	if dead := s.Records(s.dlq); len(dead) != 0 {
+		t.Errorf("wrote %v", dead)
+	}
+}

@@ -1,0 +1,184 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eddy/eddy/internal/browse"
+	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/kafka/deadletter"
+)
+
+// A Skip is a plan to dead-letter one record on a stopped group's behalf.
+type Skip struct {
+	Record kafka.Record
+	// DeadLetters is the topic that it goes to.
+	DeadLetters string
+	// From is the commit now, or NoCommit, and To the commit afterwards. If To is
+	// not past the record, the record is only noted as done.
+	From, To int64
+
+	cluster       kafka.Cluster
+	origin        headers.Origin
+	partitions    int // of the dead-letter topic
+	before, after string
+}
+
+// PlanSkip checks that the record can be skipped, and changes nothing. An empty
+// deadLetters means the origin topic's name and ".DLQ".
+func PlanSkip(ctx context.Context, c kafka.Cluster, group, topic string, at deadletter.Position, deadLetters string) (*Skip, error) {
+	commit, err := stoppedAt(ctx, c, group, topic, at.Partition)
+	if err != nil {
+		return nil, err
+	}
+	s := &Skip{cluster: c, From: commit.Commit, before: commit.metadata}
+	if s.Record, err = browse.Get(ctx, c, topic, at.Partition, at.Offset); err != nil {
+		return nil, err
+	}
+	s.Record.Group = group
+	if err := s.planCommit(ctx); err != nil {
+		return nil, err
+	}
+	// A retry topic's name starts with its main topic's. Elsewhere a chain's headers are stale.
+	var inChain bool
+	if s.origin, inChain = headers.ChainOrigin(s.Record.Headers); !inChain || s.origin.Topic == topic || !strings.HasPrefix(topic, s.origin.Topic) {
+		s.Record.Headers, s.origin = headers.StripRetry(s.Record.Headers), headers.Origin{Topic: topic, Partition: at.Partition}
+	}
+	if s.DeadLetters = cmp.Or(deadLetters, s.origin.Topic+".DLQ"); s.DeadLetters == topic {
+		return nil, errors.New("a record cannot be dead-lettered to its own topic; name another")
+	}
+	dlq, err := browse.DescribeOne(ctx, c, s.DeadLetters)
+	s.partitions = len(dlq.Spans)
+	return s, err
+}
+
+func stoppedAt(ctx context.Context, c kafka.Cluster, group, topic string, partition int32) (Partition, error) {
+	g, err := Describe(ctx, c, group)
+	if err != nil {
+		return Partition{}, err
+	}
+	if g.Members > 0 {
+		return Partition{}, fmt.Errorf("group %s is running; stop its consumers first (one that crashed stays a member until its session times out), or use eddy eject", group)
+	}
+	if i := slices.IndexFunc(g.Partitions, func(p Partition) bool { return p.Topic == topic && p.Partition == partition }); i >= 0 {
+		return g.Partitions[i], nil
+	}
+	return Partition{Commit: NoCommit}, nil
+}
+
+func (s *Skip) planCommit(ctx context.Context) error {
+	r := s.Record
+	notes, foreign := offsets.Decode(s.From, s.before)
+	if r.Offset < s.From || isDone(notes, r.Offset) {
+		return fmt.Errorf("group %s has already finished %s", r.Group, r)
+	}
+	first := r.Offset // the earliest record that is not finished
+	for earlier, err := range browse.Read(ctx, s.cluster, r.Topic, browse.Span{Partition: r.Partition, From: max(s.From, 0), To: r.Offset}) {
+		if err != nil {
+			return err
+		}
+		if !isDone(notes, earlier.Offset) {
+			first = earlier.Offset
+			break
+		}
+	}
+	// Stale notes of ours must not be kept, since they could come to fit the new commit.
+	othersMetadata := foreign != nil && !strings.HasPrefix(s.before, "eddy1:")
+	if first < r.Offset && (s.From == NoCommit || othersMetadata) {
+		return fmt.Errorf("group %s has not finished the earlier offset %d, and has no commit of eddy's to note a later one in; run it until it reaches the record", r.Group, first)
+	}
+	notes = withDone(notes, first, r.Offset)
+	metadata, whole := notes.Encode(max(offsets.DefaultLimit, len(s.before)))
+	if !whole {
+		return fmt.Errorf("the commit's notes are full; skip offset %d first, or run the group until it reaches the record", first)
+	}
+	if s.To, s.after = notes.Base, metadata; othersMetadata {
+		s.after = s.before
+	}
+	return nil
+}
+
+func isDone(n offsets.Notes, offset int64) bool {
+	return slices.ContainsFunc(n.Done, func(r offsets.Range) bool { return r.From <= offset && offset < r.To })
+}
+
+// withDone returns the notes with offset done, based at the first offset from
+// first on that is not.
+func withDone(n offsets.Notes, first, offset int64) offsets.Notes {
+	ranges := append(slices.Clone(n.Done), offsets.Range{From: offset, To: offset + 1})
+	slices.SortFunc(ranges, func(a, b offsets.Range) int { return cmp.Compare(a.From, b.From) })
+	n.Base, n.Done = first, nil
+	for _, r := range ranges {
+		switch last := len(n.Done) - 1; {
+		case r.From <= n.Base:
+			n.Base = max(n.Base, r.To)
+		case last >= 0 && n.Done[last].To == r.From:
+			n.Done[last].To = r.To
+		default:
+			n.Done = append(n.Done, r)
+		}
+	}
+	return n
+}
+
+// Apply writes the dead letter, and only then the commit.
+func (s *Skip) Apply(ctx context.Context, reason string) error {
+	r := s.Record
+	// The group may have run while a person was reading the plan.
+	now, err := stoppedAt(ctx, s.cluster, r.Group, r.Topic, r.Partition)
+	if err != nil {
+		return err
+	}
+	if now.Commit != s.From || now.metadata != s.before {
+		return errors.New("the group's commit has changed meanwhile; nothing was done, so try again")
+	}
+	if err := s.deadLetter(reason); err != nil {
+		return fmt.Errorf("write to %s: %w", s.DeadLetters, err)
+	}
+	if err := s.commit(context.WithoutCancel(ctx)); err != nil {
+		return fmt.Errorf("the dead letter was written, but the commit was not moved; discard it before trying again: %w", err)
+	}
+	return nil
+}
+
+func (s *Skip) deadLetter(reason string) error {
+	message := "skipped by an operator"
+	if reason != "" {
+		message += ": " + reason
+	}
+	dead := kafka.Record{
+		Topic: s.DeadLetters, Partition: s.origin.Partition, Key: s.Record.Key, Value: s.Record.Value,
+		Headers: headers.DeadLetter(s.Record, headers.Failure{Cause: headers.Cause{Class: "eddy.Skipped", Message: message}}, false),
+	}
+	if int(dead.Partition) >= s.partitions {
+		dead.Partition = browse.AnyPartition
+	}
+	w, err := browse.NewWriter(s.cluster)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	return w.Write(dead)[0]
+}
+
+func (s *Skip) commit(ctx context.Context) error {
+	commit := ck.TopicPartition{Topic: &s.Record.Topic, Partition: s.Record.Partition, Offset: ck.Offset(s.To), Metadata: &s.after}
+	return client.WithAdmin(ctx, s.cluster, browse.AdminTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
+		result, err := admin.AlterConsumerGroupOffsets(ctx, []ck.ConsumerGroupTopicPartitions{{Group: s.Record.Group, Partitions: []ck.TopicPartition{commit}}})
+		for _, g := range result.ConsumerGroupsTopicPartitions {
+			for _, tp := range g.Partitions {
+				err = cmp.Or(err, tp.Error)
+			}
+		}
+		return err
+	})
+}

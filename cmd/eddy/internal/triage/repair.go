@@ -1,0 +1,59 @@
+package triage
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/eddy/eddy/cmd/eddy/internal/show"
+)
+
+// MaxValue is the size beyond which a repaired value is refused.
+const MaxValue = 16 << 20
+
+// Repair returns the value to send for text that a person edited, without what
+// editors add: a byte order mark, UTF-16, CRLF and a final line break. If the
+// original is JSON, or looks meant to be, the text must be valid JSON, and it is
+// made compact again unless the original had several lines.
+func Repair(original, edited []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), edited)
+	if err != nil || !show.IsText(text) {
+		return nil, errors.New("the new value is not UTF-8 text; save it as UTF-8")
+	}
+	if !bytes.Contains(original, []byte("\r\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	}
+	const lineBreaks = "\r\n"
+	if text = bytes.TrimRight(text, lineBreaks); len(text) == 0 {
+		return nil, errors.New("the new value is empty")
+	}
+	body := bytes.TrimRight(original, lineBreaks)
+	if looksLikeJSON(original) {
+		var compact bytes.Buffer
+		if err := json.Compact(&compact, text); err != nil {
+			return nil, jsonError(text)
+		}
+		if !bytes.Contains(body, []byte("\n")) {
+			text = compact.Bytes()
+		}
+	}
+	return append(text, original[len(body):]...), nil
+}
+
+func looksLikeJSON(b []byte) bool {
+	b = bytes.TrimSpace(b)
+	return bytes.HasPrefix(b, []byte("{")) || bytes.HasPrefix(b, []byte("[")) && json.Valid(b)
+}
+
+func jsonError(text []byte) error {
+	err := json.Unmarshal(text, new(json.RawMessage))
+	line := 1
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line += bytes.Count(text[:min(max(int(syntax.Offset)-1, 0), len(text))], []byte("\n"))
+	}
+	return fmt.Errorf("the new value is not valid JSON: line %d: %w; correct it", line, err)
+}
