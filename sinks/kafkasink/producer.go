@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -66,13 +65,10 @@ type producer struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 
-	unreported atomic.Int64
-
-	mu      sync.Mutex       // held for each Produce
-	intake  *client.Producer // nil while new writes must wait
-	ended   error
-	turns   uint64
-	message ck.Message
+	mu     sync.Mutex // held while a new write is offered
+	intake *session   // nil while new writes must wait
+	closed bool
+	turns  uint64
 }
 
 func startProducer(c kafka.Cluster, env flow.Env, l limits, patient bool) (*producer, error) {
@@ -84,7 +80,6 @@ func startProducer(c kafka.Cluster, env flow.Env, l limits, patient bool) (*prod
 	if err != nil {
 		return nil, err
 	}
-	p.intake = first
 	ctx, cancel := context.WithCancel(context.Background())
 	p.cancel = cancel
 	go p.serve(ctx, first)
@@ -131,39 +126,20 @@ func (p *producer) offer(w *write) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case p.ended != nil:
-		return p.ended
+	case p.closed:
+		return errClosed
 	case p.intake == nil:
 		return errNoRoom
 	}
 	p.turns++
 	w.turn = p.turns
-	return p.produce(p.intake, &p.message, w)
+	return p.intake.produce(w)
 }
 
-// produce hands w to c, with m as scratch space.
-func (p *producer) produce(c *client.Producer, m *ck.Message, w *write) error {
-	if err := client.FillMessage(m, w.topic, w.partition, w.record()); err != nil {
-		return err
-	}
-	m.Opaque = w
-	p.unreported.Add(1)
-	err := c.Produce(m, nil)
-	if err == nil {
-		return nil
-	}
-	p.unreported.Add(-1)
-	// A client that has halted tells why in an event.
-	if code := codeOf(err); code == ck.ErrQueueFull || code == ck.ErrFatal {
-		return errNoRoom
-	}
-	return c.Explain(err)
-}
-
-func (p *producer) setIntake(c *client.Producer) {
+func (p *producer) setIntake(s *session) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.intake = c
+	p.intake = s
 }
 
 func (p *producer) serve(ctx context.Context, c *client.Producer) {
@@ -171,7 +147,7 @@ func (p *producer) serve(ctx context.Context, c *client.Producer) {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.ended = errClosed
+		p.closed = true
 	}()
 
 	var next plan

@@ -24,6 +24,11 @@ type session struct {
 	// culprit, and then ends.
 	singly bool
 
+	// While it is serving, these two are guarded by the producer's lock instead.
+	sent    int
+	message ck.Message
+
+	reported  int
 	serving   bool // it takes new writes
 	windingUp bool
 	// reports holds the first failure, and every report after it.
@@ -42,7 +47,7 @@ func (s *session) run(ctx context.Context) {
 		if !s.serving && !s.windingUp {
 			s.sendBacklog()
 		}
-		if s.windingUp && s.producer.unreported.Load() == 0 {
+		if s.windingUp && s.reported == s.sent {
 			s.keep(s.backlog)
 			return
 		}
@@ -68,20 +73,18 @@ func (s *session) run(ctx context.Context) {
 }
 
 func (s *session) sendBacklog() {
-	p := s.producer
-	var m ck.Message
-	for !s.singly || p.unreported.Load() == 0 {
+	for !s.singly || s.reported == s.sent {
 		if len(s.backlog) == 0 && s.singly {
 			s.windingUp = true
 			return
 		}
 		if len(s.backlog) == 0 {
 			s.serving = true
-			p.setIntake(s.client)
+			s.producer.setIntake(s)
 			return
 		}
 		w := s.backlog[0]
-		err := p.produce(s.client, &m, w)
+		err := s.produce(w)
 		if errors.Is(err, errNoRoom) {
 			return
 		}
@@ -93,11 +96,28 @@ func (s *session) sendBacklog() {
 	}
 }
 
+func (s *session) produce(w *write) error {
+	if err := client.FillMessage(&s.message, w.topic, w.partition, w.record()); err != nil {
+		return err
+	}
+	s.message.Opaque = w
+	err := s.client.Produce(&s.message, nil)
+	if err == nil {
+		s.sent++
+		return nil
+	}
+	// A client that has halted tells why in an event.
+	if code := codeOf(err); code == ck.ErrQueueFull || code == ck.ErrFatal {
+		return errNoRoom
+	}
+	return s.client.Explain(err)
+}
+
 func (s *session) handle(event ck.Event) {
 	switch e := event.(type) {
 	case *ck.Message:
 		w, _ := e.Opaque.(*write)
-		s.producer.unreported.Add(-1)
+		s.reported++
 		switch r := (report{w, e.TopicPartition.Partition, e.TopicPartition.Error}); {
 		case r.err != nil:
 			r.err = s.client.Explain(r.err)

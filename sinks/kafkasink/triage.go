@@ -47,8 +47,8 @@ func triage(reports []report, batch int, patient bool) plan {
 	}
 
 	p := plan{batch: batch}
-	behind := map[place]bool{}    // partitions with a write in resend
-	unsettled := map[place]bool{} // or in suspects
+	// The partitions with a write in resend, and those with one in either list.
+	behind, unsettled := map[place]bool{}, map[place]bool{}
 	for _, r := range reports {
 		at := place{*r.write.topic, r.partition}
 		together := refused[at]
