@@ -1,0 +1,115 @@
+package observe
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+)
+
+const (
+	minTokenLength = 16
+	maxControlBody = 4 << 10
+)
+
+// Controls returns a handler with which an operator steers the pipeline. Each request
+// is a POST with the header "Authorization: Bearer <token>", and gets a [Reply]. The
+// last element of the path says what to do:
+//
+//   - pause: fetch no more from Kafka, but finish what was read and stay in the group;
+//   - resume: undo pause;
+//   - eject, with the form or query value record=orders[2]@42: see [flow.Pipeline.Eject].
+//
+// The answer is 200 if it was done, 401 without the token, 404 if no stage holds the
+// record, and 409 if the pipeline is not running or cannot do it.
+//
+// It is an error if the token, without the white space around it, is not at least
+// 16 printable ASCII characters.
+func (m *Monitor) Controls(token string) (http.Handler, error) {
+	token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff"))
+	if len(token) < minTokenLength {
+		return nil, fmt.Errorf(`observe: the control token needs at least %d characters; make one with "openssl rand -hex 16"`, minTokenLength)
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return nil, errors.New("observe: the control token cannot be sent in a header; give one line of printable ASCII")
+	}
+	return &controls{m, sha256.Sum256([]byte(token))}, nil
+}
+
+// controls keeps a digest, so that it cannot print the token, and comparing takes
+// the same time for any length.
+type controls struct {
+	monitor *Monitor
+	digest  [sha256.Size]byte
+}
+
+func (c *controls) authorized(r *http.Request) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	digest := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	return subtle.ConstantTimeCompare(digest[:], c.digest[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+}
+
+func (c *controls) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	code, message := c.act(w, r)
+	reply(w, code, message)
+}
+
+func (c *controls) act(w http.ResponseWriter, r *http.Request) (code int, message string) {
+	action := path.Base(r.URL.Path)
+	switch {
+	case !c.authorized(r):
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		return http.StatusUnauthorized, `the control token is missing or wrong; send it as "Authorization: Bearer <token>"`
+	case action != "pause" && action != "resume" && action != "eject":
+		return http.StatusNotFound, "no such control; there are pause, resume and eject"
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", "POST")
+		return http.StatusMethodNotAllowed, "use POST"
+	case action != "eject":
+		return c.monitor.hold(action == "pause")
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, maxControlBody)
+	if err := r.ParseForm(); err != nil {
+		return http.StatusBadRequest, "the form cannot be read: " + err.Error()
+	}
+	if records := r.Form["record"]; len(records) == 1 && strings.Contains(records[0], "@") {
+		return c.monitor.eject(strings.TrimSpace(records[0]))
+	}
+	return http.StatusBadRequest, "name one record as the status does, in a form or query value such as record=orders[2]@42"
+}
+
+func (m *Monitor) hold(paused bool) (code int, message string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if state, problem := m.latest.state(); state != Running {
+		return http.StatusConflict, problem
+	}
+	if len(m.latest.sources) == 0 {
+		return http.StatusConflict, "only Kafka sources can be paused, and the pipeline has none"
+	}
+	m.paused = paused
+	for _, source := range m.latest.sources {
+		source.Hold(paused)
+	}
+	if paused {
+		return http.StatusOK, "paused; records already read will finish"
+	}
+	return http.StatusOK, "resumed"
+}
+
+func (m *Monitor) eject(record string) (code int, message string) {
+	m.mu.Lock()
+	r := m.latest
+	state, problem := r.state()
+	m.mu.Unlock()
+	if state != Running {
+		return http.StatusConflict, problem
+	}
+	if !r.Eject(record) {
+		return http.StatusNotFound, fmt.Sprintf("no stage holds %q: it is done, belongs to another process, is not due yet, or is with a sink or failure handler", record)
+	}
+	return http.StatusOK, fmt.Sprintf("ejected %s; it goes to its failure handlers as soon as no call is running for it", record)
+}

@@ -1,0 +1,167 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/observe/internal/inspect"
+)
+
+const recordsPerState = 20
+
+// A Monitor reports on a pipeline. Give it to [flow.Observe], and serve it over
+// HTTP. It follows the latest run that it was given to, so pipelines that run side
+// by side need one each. It is safe for concurrent use.
+type Monitor struct {
+	name       string
+	stallAfter time.Duration
+
+	mu     sync.Mutex
+	latest *run // nil before the first
+	paused bool // outlasts a run, so that a restart does not undo an operator's pause
+}
+
+// A run is what a monitor knows of one run. The monitor's lock guards ended and err.
+type run struct {
+	flow.Pipeline
+	sources []*link.Source
+	ended   bool
+	err     error
+}
+
+// An Option configures a [Monitor].
+type Option struct{ apply func(*Monitor) }
+
+// StallAfter sets how long one call may run before the pipeline counts as stalled,
+// and so as not live. Waiting for a retry, a gate or a sink's confirmation is never
+// a stall. The default is 5 minutes; with zero or less, nothing is a stall.
+func StallAfter(d time.Duration) Option { return Option{func(m *Monitor) { m.stallAfter = d }} }
+
+// NewMonitor returns a monitor for the pipeline with the given name.
+func NewMonitor(name string, opts ...Option) *Monitor {
+	m := &Monitor{name: name, stallAfter: 5 * time.Minute}
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(m)
+		}
+	}
+	return m
+}
+
+// Observe implements [flow.Observer].
+func (m *Monitor) Observe(p flow.Pipeline) flow.Hooks {
+	r := &run{Pipeline: p, sources: p.Sources[*link.Source]()}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.latest = r
+	for _, source := range r.sources {
+		source.Hold(m.paused)
+		source.Status() // starts the polling of end offsets
+	}
+	return flow.Hooks{Stopped: func(err error) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		r.ended, r.err = true, err
+	}}
+}
+
+// Status returns a snapshot. It asks nothing of Kafka, and never waits for user code.
+func (m *Monitor) Status() Status {
+	m.mu.Lock()
+	r := m.latest
+	s := Status{Pipeline: m.name, Time: time.Now(), Paused: m.paused}
+	var problem string
+	s.State, problem = r.state()
+	m.mu.Unlock()
+
+	if problem != "" {
+		s.Problems = append(s.Problems, problem)
+	}
+	if s.State == Running || s.State == Stopping {
+		m.addSteps(&s, r)
+		m.addSources(&s, r)
+	}
+	s.Live = !s.Stalled && s.State != Stopped && s.State != Failed
+	s.Ready = len(s.Problems) == 0
+	return s
+}
+
+// state returns the run's phase and, unless it is Running, that phase in words.
+func (r *run) state() (_ State, problem string) {
+	switch {
+	case r == nil:
+		return Starting, "the pipeline has not started"
+	case !r.ended && !r.Stopping():
+		return Running, ""
+	case !r.ended:
+		return Stopping, "the pipeline is stopping"
+	case r.err == nil, errors.Is(r.err, context.Canceled), errors.Is(r.err, context.DeadlineExceeded):
+		return Stopped, "the pipeline has stopped"
+	}
+	return Failed, "the pipeline failed: " + inspect.Message(r.err)
+}
+
+func (m *Monitor) checkStall(s *Status, running time.Duration, what string) {
+	if m.stallAfter > 0 && running > m.stallAfter {
+		s.Stalled = true
+		s.Problems = append(s.Problems, fmt.Sprintf("stalled: %s has not returned for %v", what, running.Round(time.Millisecond)))
+	}
+}
+
+func (m *Monitor) addSteps(s *Status, r *run) {
+	for _, stage := range r.Stages(recordsPerState) {
+		step := Step{
+			Name: stage.Step, Handler: stage.Handler, LongestCallSeconds: stage.LongestCall.Seconds(),
+			Queued: stage.Queued, Running: stage.Running, Retrying: stage.Retrying, Confirming: stage.Confirming,
+		}
+		for _, breaker := range inspect.Breakers(stage) {
+			step.Breakers = append(step.Breakers, Breaker{Name: breaker.Name(), State: string(breaker.State())})
+		}
+		s.Steps = append(s.Steps, step)
+		for _, e := range stage.Oldest {
+			s.Records = append(s.Records, Record{
+				Record: e.Record, Step: stage.Step, State: e.State, Attempts: e.Attempts,
+				Error: inspect.Message(e.Err), Since: e.Arrived, NextTry: e.NextTry,
+			})
+		}
+		m.checkStall(s, stage.LongestCall, fmt.Sprintf("a call in step %q", stage.Step))
+	}
+	slices.SortStableFunc(s.Records, func(a, b Record) int { return a.Since.Compare(b.Since) })
+}
+
+func (m *Monitor) addSources(s *Status, r *run) {
+	for _, linked := range r.sources {
+		status := linked.Status()
+		source := Source{Group: linked.Group, Joined: status.Joined}
+		for _, p := range status.Partitions {
+			source.Partitions = append(source.Partitions, partitionOf(p))
+		}
+		s.Sources = append(s.Sources, source)
+		if !status.Joined {
+			s.Problems = append(s.Problems, fmt.Sprintf("not a member of group %q", linked.Group))
+		}
+		if !status.Polled.IsZero() {
+			m.checkStall(s, s.Time.Sub(status.Polled), fmt.Sprintf("the poll of group %q", linked.Group))
+		}
+	}
+}
+
+func partitionOf(p link.PartitionStatus) Partition {
+	partition := Partition{
+		Topic: p.Topic, Partition: p.Partition, Position: p.Position, End: p.End, Lag: -1,
+		Unsettled: p.Unsettled, OldestSince: p.OldestSince, Paused: p.Paused,
+	}
+	if p.Position >= 0 && p.End >= 0 {
+		partition.Lag = max(0, p.End-p.Position)
+	}
+	if p.Oldest >= 0 {
+		partition.Oldest = fmt.Sprintf("%s[%d]@%d", p.Topic, p.Partition, p.Oldest)
+	}
+	return partition
+}
