@@ -17,6 +17,7 @@ import (
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sinks/kafkasink"
+	"github.com/eddy/eddy/sources/kafkasource"
 )
 
 func TestNewWritesTheRecordWithoutControlHeaders(t *testing.T) {
@@ -144,15 +145,11 @@ func TestSinksWorkOverTLSAndSASL(t *testing.T) {
 			b := kafkatest.New(t, options...)
 			in, out := b.TopicWithDLQ("in", 1), b.Topic("out", 1)
 			b.ProduceValues(in, "1", "bad")
-			mustRun(t, readAll(b, in).TryMap(kafka.DecodeJSON[int]).
+			mustRun(t, kafkasource.New(b.Cluster(), b.Name("billing"), []string{in}, kafkasource.StopAtEnd()).TryMap(kafka.DecodeJSON[int]).
 				To(kafkasink.JSON[int](b.Cluster(), out)).OnErrorResume(kafkasink.DeadLetter(b.Cluster())))
 			wantEqual(t, "output, then dead letters", labels(append(b.Records(out), b.Records(in+".DLQ")...)), []string{"1", "bad"})
 		})
 	}
-}
-
-func readAll(b *kafkatest.Broker, topic string) flow.Stream[kafka.Record] {
-	return newScript(b.Cluster(), topic, b.Records(topic)...).stream()
 }
 
 func TestARefusedLoginShowsAtStartWithoutThePassword(t *testing.T) {
