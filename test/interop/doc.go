@@ -1,0 +1,6 @@
+// Package interop tests eddy against Spring for Apache Kafka.
+//
+// "make test-interop" runs the application in spring/Peer.java beside eddy on
+// Apache Kafka. With TESTFLAGS=-update it also saves the records that Spring wrote
+// in testdata, where the tests that need no Java find them.
+package interop
