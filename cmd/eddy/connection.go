@@ -28,6 +28,16 @@ func addConnectionFlags(root *cobra.Command) *connection {
 	return c
 }
 
+// refuseConnectionFlags is for a command that would otherwise seem to obey them.
+func refuseConnectionFlags(cmd *cobra.Command, reason string) error {
+	for _, name := range []string{"brokers", "config", "property"} {
+		if cmd.Flags().Changed(name) {
+			return usagef("%s; leave out --%s", reason, name)
+		}
+	}
+	return nil
+}
+
 func (c *connection) cluster() (cluster kafka.Cluster, err error) {
 	cluster.Properties = map[string]string{}
 	if c.file != "" {

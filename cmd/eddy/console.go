@@ -37,21 +37,28 @@ asks for it as the password. The console speaks plain HTTP, so put TLS in front.
 	cmd.Flags().StringArrayVar(&config.Groups, "group", nil, "show this `group`'s lag even if no dead letter names it; may be repeated")
 	cmd.Flags().StringArrayVar(&config.Access.Hosts, "allow-host", nil, "a host `name` that the console is reached by; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, topics []string) (err error) {
-		config.Topics, config.Access.Token = topics, strings.TrimSpace(os.Getenv("EDDY_CONSOLE_TOKEN"))
+		config.Topics = topics
 		if config.Cluster, err = conn.cluster(); err != nil {
 			return err
 		}
-		listener, err := config.Access.Listen(*listen)
+		listener, err := listenForConsole(&config.Access, *listen)
 		if err != nil {
 			return err
 		}
 		defer listener.Close()
-		if host, _, _ := net.SplitHostPort(*listen); host != "" {
-			config.Access.Hosts = append(config.Access.Hosts, host)
-		}
 		return serveConsole(cmd.Context(), cmd, config, listener)
 	}
 	return cmd
+}
+
+// listenForConsole completes access with the token and the address's host.
+func listenForConsole(access *console.Access, address string) (net.Listener, error) {
+	access.Token = strings.TrimSpace(os.Getenv("EDDY_CONSOLE_TOKEN"))
+	listener, err := access.Listen(address)
+	if host, _, _ := net.SplitHostPort(address); host != "" {
+		access.Hosts = append(access.Hosts, host)
+	}
+	return listener, err
 }
 
 // serveConsole serves until ctx ends, which is no error.

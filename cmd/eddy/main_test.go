@@ -97,6 +97,7 @@ func TestMistakesInTheCommandLineExitWith2(t *testing.T) {
 		"dlq replay t 0@1 --all":            "contradicts",
 		"dlq replay t --all --value-file f": "give its position",
 		"dlq replay t --all --raw":          "needs --value-file",
+		"demo -b kafka:9092":                "a broker of its own",
 		"peek t":                            "name one record",
 	} {
 		wantText(t, runEddy(t, exitUsage, "", strings.Fields(line)...), want, "--help")
