@@ -56,7 +56,11 @@ func (p *Producer) Commit(ctx context.Context, t Transaction) Result {
 		}
 	}
 
-	abortErr := persist(ctx, p.client.AbortTransaction)
+	// The client can retry an abort for ever, as when its id has expired. By the
+	// timeout the broker has aborted the transaction itself.
+	aborting, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	abortErr := persist(aborting, p.client.AbortTransaction)
 	timedOut := time.Since(began) >= p.timeout
 	fatal := p.client.GetFatalError()
 	// The broker fences a producer whose transaction has timed out just as it does for

@@ -1,0 +1,10 @@
+package main
+
+func Example() {
+	main()
+	// Output:
+	// transfers      1000
+	// debits          999
+	// credits         999
+	// transfers.DLQ     1
+}

@@ -1,0 +1,207 @@
+package staging
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/kafka"
+)
+
+const (
+	partitions = 2
+	logEnd     = 30
+)
+
+type record struct{ Partition, Offset int }
+
+// A world runs a pipeline whose outputs list the records that they were made from.
+type world struct {
+	t       *rapid.T
+	limit   int
+	keys    [partitions][]uint64
+	commits [partitions]offsets.Notes
+	visible []record
+
+	shelves      [partitions]*Shelf
+	read, staged []record
+	seq          uint64
+}
+
+// assign starts a partition from its commit, as a rebalance, crash or rewind does.
+func (w *world) assign(p int) {
+	if w.shelves[p] != nil {
+		w.shelves[p].Close()
+	}
+	here := func(r record) bool { return r.Partition == p }
+	w.read, w.staged = slices.DeleteFunc(w.read, here), slices.DeleteFunc(w.staged, here)
+	from := w.commits[p]
+	w.shelves[p] = NewShelf(offsets.NewTracker(from), from, nil)
+}
+
+func (w *world) fetch(p, count int) {
+	tracker := w.shelves[p].tracker
+	for ; count > 0 && tracker.Next() < logEnd; count-- {
+		if offset := tracker.Next(); tracker.Track(offset, w.keys[p][offset], 1, time.Time{}) {
+			w.read = append(w.read, record{p, int(offset)})
+		}
+	}
+}
+
+func (w *world) sameKey(a, b record) bool {
+	key := w.keys[a.Partition][a.Offset]
+	return a.Partition == b.Partition && key != 0 && key == w.keys[b.Partition][b.Offset]
+}
+
+// take removes the i'th record that was read, or the first with its key.
+func (w *world) take(i int) record {
+	r := w.read[i]
+	i = slices.IndexFunc(w.read, func(other record) bool { return other == r || w.sameKey(r, other) })
+	r = w.read[i]
+	w.read = slices.Delete(w.read, i, i+1)
+	return r
+}
+
+func (w *world) stage(recovery bool, members ...record) {
+	value, err := json.Marshal(members)
+	var refs []Ref
+	for _, r := range members {
+		refs = append(refs, Ref{w.shelves[r.Partition], int64(r.Offset)})
+	}
+	w.seq++
+	if err = errors.Join(err, Stage(link.Output{Record: kafka.Record{Value: value}, Recovery: recovery}, w.seq, refs)); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) settle(i int) {
+	r := w.staged[i]
+	w.staged = slices.Delete(w.staged, i, i+1)
+	w.shelves[r.Partition].Settle(int64(r.Offset), false)
+}
+
+func (w *world) commit() {
+	release := Plan(w.shelves[:], w.limit)
+	for _, o := range release.Outputs {
+		var members []record
+		if err := json.Unmarshal(o.Record.Value, &members); err != nil {
+			w.t.Fatal(err)
+		}
+		for _, r := range members {
+			if slices.ContainsFunc(w.visible, func(v record) bool { return v == r || (w.sameKey(v, r) && v.Offset > r.Offset) }) {
+				w.t.Fatalf("%v is repeated or out of order after %v", r, w.visible)
+			}
+			w.visible = append(w.visible, r)
+		}
+	}
+	release.Committed()
+	for p, s := range w.shelves {
+		if s.Spoiled() {
+			w.assign(p)
+			continue
+		}
+		text, _ := release.Notes[p].Encode(w.limit)
+		w.commits[p], _ = offsets.Decode(release.Notes[p].Base, text)
+	}
+}
+
+func (w *world) step(t *rapid.T) {
+	pick := func(n int) int { return rapid.IntRange(0, n-1).Draw(t, "pick") }
+	switch action := pick(20); {
+	case action < 4:
+		w.fetch(pick(partitions), 1+pick(logEnd))
+	case action < 9 && len(w.read) > 0:
+		var batch []record
+		for range min(1+pick(2)*pick(3), len(w.read)) {
+			batch = append(batch, w.take(pick(len(w.read))))
+		}
+		w.stage(false, batch...)
+		w.staged = append(w.staged, batch...)
+	case action < 11 && len(w.read) > 0: // a failure after an output, and its dead letter
+		r := w.take(pick(len(w.read)))
+		w.stage(false, r)
+		w.stage(true, r)
+		w.shelves[r.Partition].Settle(int64(r.Offset), true)
+	case action < 15 && len(w.staged) > 0:
+		w.settle(pick(len(w.staged)))
+	case action < 18:
+		w.commit()
+	case action == 18:
+		Plan(w.shelves[:], w.limit) // an abort
+	default:
+		w.assign(pick(partitions))
+	}
+}
+
+func (w *world) drain() {
+	for p := range partitions {
+		w.fetch(p, logEnd)
+	}
+	for len(w.read) > 0 {
+		w.staged = append(w.staged, w.take(0))
+		w.stage(false, w.staged[len(w.staged)-1])
+	}
+	for len(w.staged) > 0 {
+		w.settle(0)
+	}
+	w.commit()
+}
+
+func TestEachRecordBecomesVisibleOnceAndInKeyOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{t: t, limit: rapid.SampledFrom([]int{slack + 12, slack + 16, slack + 24, 4096}).Draw(t, "limit")}
+		for p := range partitions {
+			w.keys[p] = rapid.SliceOfN(rapid.Uint64Range(0, 12), logEnd, logEnd).Draw(t, "keys")
+			w.assign(p)
+		}
+		for range 150 {
+			w.step(t)
+		}
+		w.drain()
+		w.drain() // what a spoiled shelf had to read again
+		if len(w.visible) != partitions*logEnd {
+			t.Fatalf("only %d records are visible: %v", len(w.visible), w.visible)
+		}
+		for p, s := range w.shelves {
+			if w.commits[p].Base != logEnd || s.Bytes() != 0 {
+				t.Fatalf("partition %d is committed at %d, and holds %d bytes", p, w.commits[p].Base, s.Bytes())
+			}
+		}
+	})
+}
+
+func TestARefusedOutputFailsItsStepOnTheNextReading(t *testing.T) {
+	tooLarge := errors.New("too large")
+	output := func(step string, size int) link.Output {
+		return link.Output{Step: step, Record: kafka.Record{Value: make([]byte, size)}}
+	}
+	tracker := offsets.NewTracker(offsets.Notes{})
+	tracker.Track(0, 0, 1, time.Time{})
+	first := NewShelf(tracker, offsets.Notes{}, nil)
+	if err := Stage(output("to", 100), 1, []Ref{{first, 0}}); err != nil {
+		t.Fatal(err)
+	}
+	first.Settle(0, false)
+	Plan([]*Shelf{first}, 4096).Outputs[0].Refuse(tooLarge, true)
+	if !first.Spoiled() {
+		t.Fatal("the shelf can still be committed")
+	}
+
+	second := NewShelf(offsets.NewTracker(offsets.Notes{}), offsets.Notes{}, first.Refusals())
+	for _, c := range []struct {
+		step   string
+		size   int
+		offset int64
+		want   error
+	}{{"to", 100, 0, tooLarge}, {"to", 99, 0, nil}, {"dead-letter", 100, 0, nil}, {"to", 100, 1, nil}} {
+		if err := Stage(output(c.step, c.size), 1, []Ref{{second, c.offset}}); !errors.Is(err, c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}

@@ -1,0 +1,2 @@
+// Package exactlyonce tests transactional pipelines from source to sink.
+package exactlyonce

@@ -1,0 +1,175 @@
+package exactlyonce
+
+import (
+	"bytes"
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/retry"
+	"github.com/eddy/eddy/sources/kafkasource"
+)
+
+func refuseBatches(j *job, server *testbroker.Server, err *kerr.Error, refuse func(batch []byte) bool) {
+	server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: j.out, Err: err, Count: -1, When: func(r kmsg.Request) bool {
+		request, _ := r.(*kmsg.ProduceRequest)
+		for _, topic := range request.Topics {
+			for _, partition := range topic.Partitions {
+				if refuse(partition.Records) {
+					return true
+				}
+			}
+		}
+		return false
+	}})
+}
+
+func TestAnOutputThatTheBrokerRefusesIsTracedToItsRecord(t *testing.T) {
+	t.Parallel()
+	poison := bytes.Repeat([]byte("poison"), 1000)
+	for name, fault := range map[string]struct {
+		err    *kerr.Error
+		refuse func([]byte) bool
+	}{
+		"too large": {kerr.MessageTooLarge, func(batch []byte) bool { return len(batch) > len(poison) }},
+		"invalid":   {kerr.InvalidRecord, func(batch []byte) bool { return bytes.Contains(batch, poison) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j, server := newFaultyJob(t, testbroker.Config{})
+			refuseBatches(j, server, fault.err, fault.refuse)
+			j.feed(1000)
+			start(t, j.write(j.numbers("").FlatMap(func(n int) []kafka.Record {
+				if n == 7 || n == 500 {
+					return []kafka.Record{numbered(n), {Key: numbered(n).Key, Value: poison}, numbered(n)}
+				}
+				return []kafka.Record{numbered(n)}
+			})))
+			j.wantEachOnce(7, 500)
+		})
+	}
+}
+
+func TestAnAbortRunsNoStepAgain(t *testing.T) {
+	t.Parallel()
+	j, server := newFaultyJob(t, testbroker.Config{})
+	aborts := server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.IllegalGeneration, Count: 3})
+	j.feed(300)
+	var calls atomic.Int32
+	start(t, j.publish(j.numbers("").Tap(func(int) { calls.Add(1) })))
+	j.wantEachOnce()
+	if aborts.Hits() != 3 || calls.Load() != 300 {
+		t.Errorf("%d calls after %d aborts, want 300 after 3", calls.Load(), aborts.Hits())
+	}
+}
+
+func TestATransactionInDoubtRewindsEveryPartitionAndDropsWhatOperatorsHold(t *testing.T) {
+	t.Parallel()
+	j, server := newFaultyJob(t, testbroker.Config{})
+	j.feed(150)
+	var calls atomic.Int32
+	pipeline := j.publish(flow.Flatten(j.numbers("", kafkasource.CommitInterval(time.Second)).Tap(func(int) { calls.Add(1) }).Batch(100, 4*time.Second)))
+	// No partition has a commit, and a batch is half full, when the first transaction fails.
+	server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.InvalidTxnState, When: func(kmsg.Request) bool { return calls.Load() >= 150 }})
+	start(t, pipeline)
+	j.wantEachOnce()
+	if calls.Load() <= 150 {
+		t.Errorf("%d calls for 150 records; nothing was read again", calls.Load())
+	}
+}
+
+func TestALostPartitionCommitsNothing(t *testing.T) {
+	t.Parallel()
+	j, server := newFaultyJob(t, testbroker.Config{})
+	j.feed(300)
+	var lost atomic.Bool
+	var calls atomic.Int32
+	first := start(t, j.publish(j.numbers("", kafkasource.CommitInterval(time.Hour),
+		kafkasource.OnRebalance(func(r kafkasource.Rebalance) { lost.CompareAndSwap(false, r.Lost) })).
+		Tap(func(int) { calls.Add(1) })))
+	eventually(t, "every record to be staged", func() bool { return calls.Load() == 300 })
+
+	server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID, TopLevel: true})
+	eventually(t, "the records to be read again", func() bool { return lost.Load() && calls.Load() == 600 })
+	if got := j.read(j.out); len(got) > 0 {
+		t.Fatalf("%d outputs were committed for lost partitions", len(got))
+	}
+	first.stop()
+	start(t, j.publish(j.numbers("")))
+	j.wantEachOnce()
+}
+
+func TestATransactionThatTimesOutIsNotMistakenForASecondInstance(t *testing.T) {
+	t.Parallel()
+	j, server := newFaultyJob(t, testbroker.Config{})
+	j.cluster.Properties["transaction.timeout.ms"] = "1500"
+	var stalled atomic.Bool
+	fake := server.Fake()
+	fake.ControlKey(kmsg.EndTxn.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if !stalled.Swap(true) {
+			fake.SleepControl(func() { time.Sleep(3 * time.Second) })
+		}
+		return nil, nil, false
+	})
+	j.feed(300)
+	start(t, j.publish(j.numbers("")))
+	j.wantEachOnce()
+	if !stalled.Load() {
+		t.Error("no transaction was stalled")
+	}
+}
+
+func TestAnIdlePipelineSurvivesTheExpiryOfItsID(t *testing.T) {
+	t.Parallel()
+	j, server := newFaultyJob(t, testbroker.Config{Fake: []kfake.Opt{kfake.BrokerConfigs(map[string]string{"transactional.id.expiration.ms": "500"})}})
+	j.cluster.Properties["transaction.timeout.ms"] = "2000"
+	inits := server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, TxnID: j.group, Observe: true, Count: -1})
+	j.feed(100)
+	start(t, j.publish(j.numbers("")))
+	j.wantEachOnce()
+	before := inits.Hits()
+	eventually(t, "the id to expire and be taken again", func() bool {
+		time.Sleep(1500 * time.Millisecond)
+		j.feed(100)
+		j.wantEachOnce()
+		return inits.Hits() > before
+	})
+}
+
+func TestNotesThatWouldNotFitHoldOutputsBack(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	const count = 8000
+	records := make([]kafka.Record, count)
+	for n := range records {
+		records[n].Value = numbered(n).Value
+	}
+	j.ProduceTo(j.in, 0, records...)
+	j.fed = count
+
+	var odd atomic.Int32
+	first := start(t, j.publish(j.numbers("").Do(func(ctx context.Context, n int) error {
+		if n%2 == 0 {
+			return errDeclined
+		}
+		odd.Add(1)
+		return ctx.Err()
+	}).RetryWithBackoff(retry.Fixed(time.Hour))))
+	eventually(t, "every other record to finish", func() bool { return odd.Load() == count/2 })
+	first.stop()
+	if got := len(j.WaitRecords(j.out, 1)); got >= count/2 {
+		t.Fatalf("%d outputs were committed, more than any notes can vouch for", got)
+	}
+
+	start(t, j.publish(j.numbers("")))
+	j.settle(count, 0)
+	j.wantNumbers(j.read(j.out), nil)
+}
