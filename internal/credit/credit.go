@@ -43,7 +43,8 @@ func (a *Account) Close() {
 
 func (p *Pool) share() {
 	n := max(1, len(p.accounts))
-	p.reserve = Amount{max(1, (p.total.Records+1)/2/n), max(1, (p.total.Bytes+1)/2/n)}
+	reserve := func(total int) int { return max(1, (total-total/2)/n) }
+	p.reserve = Amount{reserve(p.total.Records), reserve(p.total.Bytes)}
 	for a := range p.accounts {
 		a.Use(a.used)
 	}
@@ -87,4 +88,11 @@ func (a *Account) HasRoom(room Amount) bool {
 	limit := a.limit()
 	return a.used.Records <= max(limit.Records/2, limit.Records-room.Records) &&
 		a.used.Bytes <= max(limit.Bytes/2, limit.Bytes-room.Bytes)
+}
+
+// Usable reports whether the account has an eighth of its limit to spare: enough
+// to be worth a fetch, when the rest is stuck above the low mark.
+func (a *Account) Usable() bool {
+	limit := a.limit()
+	return !a.Exhausted() && a.HasRoom(Amount{limit.Records / 8, limit.Bytes / 8})
 }
