@@ -51,7 +51,7 @@ func (n Notes) Encode(limit int) (metadata string, whole bool) {
 	whole = true
 	at := n.Base
 	for _, r := range n.Done {
-		longer := binary.AppendUvarint(binary.AppendUvarint(runs, uint64(r.From-at)), uint64(r.To-r.From)) //nolint:gosec // ranges ascend
+		longer := binary.AppendUvarint(binary.AppendUvarint(runs, uint64(r.From-at)), uint64(r.To-r.From))
 		if whole = base64.RawURLEncoding.EncodedLen(len(longer)) <= room; !whole {
 			break
 		}
@@ -103,10 +103,10 @@ func decodeRanges(at int64, text string) ([]Range, error) {
 	var edges []int64
 	for len(runs) > 0 {
 		length, n := binary.Uvarint(runs)
-		if n <= 0 || length > uint64(maxOffset-at) || (length == 0 && len(edges) > 0) { //nolint:gosec // at is not negative
+		if n <= 0 || length > uint64(maxOffset-at) || (length == 0 && len(edges) > 0) {
 			return nil, impossible
 		}
-		at += int64(length) //nolint:gosec // checked above
+		at += int64(length)
 		edges, runs = append(edges, at), runs[n:]
 	}
 	if len(edges)%2 != 0 {

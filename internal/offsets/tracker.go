@@ -64,7 +64,7 @@ func (t *Tracker) Track(offset int64, key uint64, bytes int, since time.Time) bo
 	if finished {
 		return false
 	}
-	t.held = append(t.held, entry{offset: offset, key: key, bytes: int32(bytes), since: since.UnixMilli()}) //nolint:gosec // Kafka's sizes are int32
+	t.held = append(t.held, entry{offset: offset, key: key, bytes: int32(bytes), since: since.UnixMilli()})
 	t.unsettled++
 	t.bytes += bytes
 	return true

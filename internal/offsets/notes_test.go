@@ -1,0 +1,134 @@
+package offsets
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+
+	"pgregory.net/rapid"
+)
+
+// Brokers hold these. They must be read the same for ever.
+var golden = map[string]Notes{
+	"":                              {Base: 7},
+	"eddy1:4:AQU::96d7ff50":         {Base: 4, Done: []Range{{5, 10}}},
+	"eddy1:1000:AAIBoI0G::56456659": {Base: 1000, Done: []Range{{1000, 1002}, {1003, 101003}}},
+	"eddy1:0::a%3Ab+%C3%A9=-1&window=1700000000000:40a0bf04": {Base: 0, Marks: map[string]int64{"window": 1700000000000, "a:b é": -1}},
+}
+
+func equal(a, b Notes) bool {
+	return a.Base == b.Base && slices.Equal(a.Done, b.Done) && maps.Equal(a.Marks, b.Marks)
+}
+
+func sealed(body string) string { return body + checksum(body) }
+
+func TestGoldenNotes(t *testing.T) {
+	for metadata, notes := range golden {
+		if got, whole := notes.Encode(DefaultLimit); got != metadata || !whole {
+			t.Errorf("%v is written as %q, want %q", notes, got, metadata)
+		}
+		if got, err := Decode(notes.Base, metadata); err != nil || !equal(got, notes) {
+			t.Errorf("%q is read as %v, %v; want %v", metadata, got, err, notes)
+		}
+	}
+}
+
+var unusable = map[string]struct{ metadata, reason string }{
+	"of Kafka Streams":    {"AgAAAYvP5WgA", "format"},
+	"of another program":  {`{"host":"a:1:b:2:c"}`, "format"},
+	"of a later version":  {sealed("eddy2:4:AQU::"), "format"},
+	"with a sixth field":  {sealed("eddy1:4:AQU:::"), "format"},
+	"damaged":             {strings.Replace(sealed("eddy1:4:AQU::"), "AQU", "AQY", 1), "checksum"},
+	"without a checksum":  {"eddy1:4:AQU::", "checksum"},
+	"of an older commit":  {sealed("eddy1:3:AQU::"), "another offset"},
+	"of a later commit":   {sealed("eddy1:5:AQU::"), "another offset"},
+	"not in base 64":      {sealed("eddy1:4:A!U::"), "ranges"},
+	"with half a range":   {sealed("eddy1:4:AQUB::"), "ranges"},
+	"with an empty range": {sealed("eddy1:4:AQA::"), "ranges"},
+	"with half a number":  {sealed("eddy1:4:AYA::"), "ranges"},
+	"past the last int64": {sealed("eddy1:4:Af__________fw::"), "ranges"},
+	"with a word as mark": {sealed("eddy1:4:AQU:a=b:"), "marks"},
+	"with a bad escape":   {sealed("eddy1:4:AQU:%=1:"), "marks"},
+}
+
+func TestUnusableNotesAreIgnored(t *testing.T) {
+	for name, c := range unusable {
+		if notes, err := Decode(4, c.metadata); err == nil || !strings.Contains(err.Error(), c.reason) || !equal(notes, Notes{Base: 4}) {
+			t.Errorf("notes %s: got %v, %v; want none, and an error with %q", name, notes, err, c.reason)
+		}
+	}
+}
+
+func TestNotesThatLostTheirEndAreIgnored(t *testing.T) {
+	for metadata, notes := range golden {
+		for end := 1; end < len(metadata); end++ {
+			if got, err := Decode(notes.Base, metadata[:end]); err == nil || !equal(got, Notes{Base: notes.Base}) {
+				t.Errorf("%q is read as %v, %v", metadata[:end], got, err)
+			}
+		}
+	}
+}
+
+func TestNotesAreCutToTheLongestPrefixThatFits(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		notes := Notes{
+			Base:  rapid.Int64Range(0, math.MaxInt64/2).Draw(t, "base"),
+			Marks: rapid.MapOfN(rapid.StringN(0, 5, -1), rapid.Int64(), 0, 2).Draw(t, "marks"),
+		}
+		at := notes.Base - 1
+		for range rapid.IntRange(0, 60).Draw(t, "ranges") {
+			from := at + rapid.Int64Range(1, 1<<40).Draw(t, "gap")
+			at = from + rapid.Int64Range(1, 1<<40).Draw(t, "length")
+			notes.Done = append(notes.Done, Range{from, at})
+		}
+		limit := rapid.IntRange(0, 600).Draw(t, "limit")
+
+		metadata, whole := notes.Encode(limit)
+		got, err := Decode(notes.Base, metadata)
+		kept := len(got.Done)
+		switch {
+		case err != nil || !equal(got, Notes{notes.Base, notes.Done[:kept], notes.Marks}):
+			t.Fatalf("%v came back as %v, %v", notes, got, err)
+		case whole != (kept == len(notes.Done)):
+			t.Fatalf("whole is %t with %d of %d ranges", whole, kept, len(notes.Done))
+		case kept > 0 && len(metadata) > limit:
+			t.Fatalf("%q is longer than %d", metadata, limit)
+		case strings.ContainsFunc(metadata, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
+			t.Fatalf("%q is not printable ASCII", metadata)
+		case !whole:
+			if longer, _ := (Notes{notes.Base, notes.Done[:kept+1], notes.Marks}).Encode(math.MaxInt); len(longer) <= limit {
+				t.Fatalf("%q would have fitted in %d", longer, limit)
+			}
+		}
+	})
+}
+
+func FuzzDecode(f *testing.F) {
+	for metadata, notes := range golden {
+		f.Add(notes.Base, metadata)
+	}
+	for _, c := range unusable {
+		f.Add(int64(4), c.metadata)
+	}
+	f.Fuzz(func(t *testing.T, committed int64, text string) {
+		// Sealed anew, a mutation gets past the checksum.
+		for _, metadata := range []string{text, sealed(text[:strings.LastIndex(text, ":")+1])} {
+			notes, err := Decode(committed, metadata)
+			if notes.Base != committed || (err != nil && !equal(notes, Notes{Base: committed})) {
+				t.Fatalf("%q at %d gave %v, %v", metadata, committed, notes, err)
+			}
+			for i, r := range notes.Done {
+				if r.From < committed || r.To <= r.From || (i > 0 && r.From <= notes.Done[i-1].To) {
+					t.Fatalf("%q gave the ranges %v", metadata, notes.Done)
+				}
+			}
+			again, _ := notes.Encode(math.MaxInt)
+			if got, err := Decode(committed, again); err != nil || !equal(got, notes) {
+				t.Fatalf("%v came back as %v, %v", notes, got, err)
+			}
+		}
+	})
+}
