@@ -6,11 +6,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"io"
-	"log"
 	"math"
 	"os"
-	"os/exec"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,11 +18,10 @@ import (
 	"github.com/eddy/eddy/operators"
 	"github.com/eddy/eddy/sinks/kafkasink"
 	"github.com/eddy/eddy/sources/kafkasource"
+	"github.com/eddy/eddy/test/internal/child"
 )
 
 const (
-	jobVariable = "EDDY_TEST_WINDOWS_JOB"
-
 	size     = time.Hour
 	slide    = 20 * time.Minute
 	gap      = 10 * time.Minute
@@ -100,45 +97,23 @@ func (j job) run(ctx context.Context) error {
 }
 
 func TestMain(m *testing.M) {
-	text := os.Getenv(jobVariable)
-	if text == "" {
-		os.Exit(m.Run())
-	}
-	var j job
-	if err := json.Unmarshal([]byte(text), &j); err != nil {
-		log.Fatal(err)
-	}
-	go func() { // so as not to outlive a test that dies
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(1)
-	}()
-	log.Fatal(j.run(context.Background()))
+	child.Main(m, func(j job) error { return j.run(context.Background()) })
 }
 
 // start runs the job in a process of its own. kill sends that SIGKILL, and returns what it printed.
 func (j job) start(t *testing.T) (kill func() []byte) {
 	t.Helper()
-	text, _ := json.Marshal(j)
 	var stdout, stderr bytes.Buffer
-	process := exec.Command(os.Args[0])
-	process.Env = append(os.Environ(), jobVariable+"="+string(text), "GORACE=halt_on_error=1")
-	process.Stdout, process.Stderr = &stdout, &stderr
-	if _, err := process.StdinPipe(); err != nil {
+	process, err := child.Start(os.Args[0], j, &stdout, &stderr)
+	if err != nil {
 		t.Fatal(err)
 	}
-	if err := process.Start(); err != nil {
-		t.Fatal(err)
-	}
-	kill = func() []byte {
-		if process.ProcessState == nil {
-			_ = process.Process.Kill()
-			_ = process.Wait()
-			if process.ProcessState.Exited() {
-				t.Errorf("the consumer ended by itself: %v", process.ProcessState)
-			}
+	kill = sync.OnceValue(func() []byte {
+		if state := process.Kill(); state.Exited() {
+			t.Errorf("the consumer ended by itself: %v", state)
 		}
 		return stdout.Bytes()
-	}
+	})
 	t.Cleanup(func() {
 		if kill(); t.Failed() {
 			t.Logf("a consumer's log:\n%.4000s", &stderr)

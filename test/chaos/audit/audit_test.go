@@ -1,0 +1,108 @@
+package audit
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+)
+
+func TestTheWorkloadHasItsStatedShares(t *testing.T) {
+	w := Workload{Seed: 1, Records: 1_000_000}
+	fates, keys := map[Fate]int{}, map[int]int{}
+	for id := range w.Records {
+		fates[w.Fate(id)]++
+		keys[Key(id)]++
+	}
+	for fate, want := range map[Fate]int{Hopeless: 1000, Slow: 5000, Flaky: 5000} {
+		if got := fates[fate]; got < want*9/10 || got > want*11/10 {
+			t.Errorf("%d records have fate %d, want about %d", got, fate, want)
+		}
+	}
+	for key, records := range keys {
+		if records != recordsPerKey {
+			t.Fatalf("key %d has %d records", key, records)
+		}
+	}
+}
+
+// topics are what a pipeline wrote.
+type topics struct {
+	outputs []Output
+	dead    []int
+}
+
+func (ts *topics) drop(id int) {
+	ts.outputs = slices.DeleteFunc(ts.outputs, func(o Output) bool { return o.ID == id })
+	ts.dead = slices.DeleteFunc(ts.dead, func(dead int) bool { return dead == id })
+}
+
+func (ts *topics) write(ids ...int) {
+	for _, id := range ids {
+		ts.outputs = append(ts.outputs, Output{ID: id})
+	}
+}
+
+func TestCheck(t *testing.T) {
+	w := Workload{Seed: 1, Records: 5000}
+	// find returns a record with this fate, whose key has one more, which is healthy.
+	find := func(fate Fate) int {
+		for id := range w.Records {
+			if next := id + keysAtOnce; w.Fate(id) == fate && w.Fate(next) == Healthy &&
+				Key(next) == Key(id) && (fate != Healthy || Key(next+keysAtOnce) != Key(id)) {
+				return id
+			}
+		}
+		t.Fatalf("no record has fate %d", fate)
+		return 0
+	}
+	healthy, flaky, slow, hopeless := find(Healthy), find(Flaky), find(Slow), find(Hopeless)
+	final := healthy + keysAtOnce
+	once, tiers := Promise{Once: true}, Promise{RetryTopics: true}
+	delay := func(id int) func(*topics) { return func(ts *topics) { ts.drop(id); ts.write(id) } }
+
+	for name, c := range map[string]struct {
+		promise  Promise
+		damage   func(*topics)
+		want     Report
+		breaches int
+	}{
+		"faultless":           {once, func(*topics) {}, Report{}, 0},
+		"lost output":         {Promise{}, func(ts *topics) { ts.drop(healthy) }, Report{Lost: []int{healthy}}, 1},
+		"lost dead letter":    {Promise{}, func(ts *topics) { ts.drop(hopeless) }, Report{Lost: []int{hopeless}}, 1},
+		"replay":              {Promise{}, func(ts *topics) { ts.write(healthy, final) }, Report{Repeated: []int{healthy, final}}, 0},
+		"replay, if once":     {once, func(ts *topics) { ts.write(final) }, Report{Repeated: []int{final}}, 1},
+		"two letters":         {once, func(ts *topics) { ts.dead = append(ts.dead, hopeless) }, Report{Repeated: []int{hopeless}}, 1},
+		"half a replay":       {Promise{}, func(ts *topics) { ts.write(healthy) }, Report{Repeated: []int{healthy}, Stale: []int{healthy}}, 1},
+		"healthy dead letter": {Promise{}, func(ts *topics) { ts.dead = append(ts.dead, flaky) }, Report{Misplaced: []int{flaky}}, 1},
+		"hopeless output":     {Promise{}, func(ts *topics) { ts.write(hopeless) }, Report{Misplaced: []int{hopeless}}, 1},
+		"invented":            {Promise{}, func(ts *topics) { ts.write(-1, w.Records) }, Report{Misplaced: []int{-1, w.Records}}, 1},
+		"overtaken":           {Promise{}, delay(slow), Report{Reordered: []int{slow}, Stale: []int{slow}}, 2},
+		"overtaken in a tier": {tiers, delay(slow), Report{}, 0},
+		"overtaken in place":  {tiers, delay(flaky), Report{Reordered: []int{flaky}, Stale: []int{flaky}}, 2},
+		"overtaken, then covered up": {
+			Promise{}, func(ts *topics) { delay(healthy)(ts); ts.write(final) }, Report{Reordered: []int{healthy}, Repeated: []int{final}}, 1,
+		},
+		"late write of a frozen process": {
+			Promise{}, func(ts *topics) { ts.outputs = append(ts.outputs, Output{healthy, true}) }, Report{Repeated: []int{healthy}, Unfenced: []int{healthy}}, 0,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var ts topics
+			for id := range w.Records {
+				if w.Fate(id) == Hopeless {
+					ts.dead = append(ts.dead, id)
+				} else {
+					ts.write(id)
+				}
+			}
+			c.damage(&ts)
+			got := Check(w, c.promise, ts.outputs, ts.dead)
+			if c.want.promise = c.promise; !reflect.DeepEqual(got, c.want) {
+				t.Errorf("got %#v, want %#v", got, c.want)
+			}
+			if breaches := got.Breaches(); len(breaches) != c.breaches {
+				t.Errorf("got breaches %q, want %d", breaches, c.breaches)
+			}
+		})
+	}
+}

@@ -1,0 +1,51 @@
+// Package audit describes the input of the crash suite, and judges what a pipeline
+// made of it. It knows nothing of eddy or of Kafka.
+package audit
+
+import "math/rand/v2"
+
+// A key has a few records, close together. Keys thus end all through a run, and a
+// reordering is not covered up by the key's later records.
+const (
+	keysAtOnce    = 100
+	recordsPerKey = 10
+)
+
+// A Fate is what the pipeline's step does with a record.
+type Fate int
+
+const (
+	// Healthy records succeed at once.
+	Healthy Fate = iota
+	// Flaky records succeed after retries in place.
+	Flaky
+	// Slow records succeed only from a retry topic. Without one they are Flaky.
+	Slow
+	// Hopeless records never succeed.
+	Hopeless
+)
+
+// A Workload is records numbered from 0, of which 1% need retries and 0.1% are hopeless.
+type Workload struct {
+	Seed    uint64
+	Records int
+}
+
+// Key returns a record's key.
+func Key(id int) int { return id/(keysAtOnce*recordsPerKey)*keysAtOnce + id%keysAtOnce }
+
+// Fate returns a record's fate.
+func (w Workload) Fate(id int) Fate {
+	var dice rand.PCG
+	dice.Seed(w.Seed, uint64(id))
+	switch roll := dice.Uint64() % 1000; {
+	case roll < 1:
+		return Hopeless
+	case roll < 6:
+		return Slow
+	case roll < 11:
+		return Flaky
+	default:
+		return Healthy
+	}
+}
