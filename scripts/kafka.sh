@@ -12,7 +12,8 @@ usage: kafka.sh [-p PORT] [-d DIR] start|stop|restart|kill|env
   restart  stop it if it is running, and start it with the same data
   kill     end it as a crash would; its data stays
   env      print the variables that point tests at it: eval "$(kafka.sh env)"
-  run      run COMMAND with those variables, on a new broker that is then deleted
+  run      run COMMAND with those variables, on a new broker that is then deleted;
+           EDDY_TEST_KAFKA_DIR is its DIR, by which COMMAND may restart it
 
   -p PORT  the plaintext port (default: the one DIR last used, or 9092). The next five
            are the controller, TLS, TLS with client certificates, SASL, and SASL over TLS.
@@ -169,6 +170,7 @@ print_env() {
 
 run() {
 	dir=$(mktemp -d "${TMPDIR:-/tmp}/eddy-kafka.XXXXXX")
+	dir=$(cd "$dir" && pwd -P)
 	trap 'halt KILL; rm -rf "$dir"' EXIT
 	trap 'exit 130' INT
 	trap 'exit 143' TERM HUP
@@ -178,7 +180,7 @@ run() {
 		if launch; then
 			echo "Kafka is running on 127.0.0.1:$port" >&2
 			eval "$(print_env)"
-			"$@"
+			EDDY_TEST_KAFKA_DIR=$dir "$@"
 			return
 		fi
 	done

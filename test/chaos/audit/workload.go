@@ -1,5 +1,5 @@
-// Package audit describes the input of the crash suite, and judges what a pipeline
-// made of it. It knows nothing of eddy or of Kafka.
+// Package audit describes the records and faults of the crash suite, and judges what
+// a pipeline made of them. It knows nothing of eddy or of Kafka.
 package audit
 
 import "math/rand/v2"

@@ -1,0 +1,13 @@
+.PHONY: chaos-short chaos test-memory
+
+# Each runs on a new Apache Kafka, and so needs Java 17, Maven and openssl.
+CHAOS = scripts/kafka.sh run go test -v -count=1 -tags chaos ./test/chaos
+
+chaos-short: ## Crash consumers in every mode, and a build that commits too early (2 minutes)
+	$(CHAOS) -timeout 10m -run 'TestShort' $(TESTFLAGS)
+
+chaos: ## Run the long crash and restart suites (half an hour)
+	$(CHAOS) -timeout 90m -run 'TestLong|TestRestart' $(TESTFLAGS)
+
+test-memory: ## Stall a sink on a backlog of 10,000,000 records (needs Linux and 3 GB of disk)
+	$(CHAOS) -timeout 20m -run 'TestMemory' $(TESTFLAGS)

@@ -1,0 +1,77 @@
+//go:build chaos
+
+package chaos_test
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/kafka/kafkatest"
+)
+
+// A broker is the Apache Kafka that "scripts/kafka.sh run" started for this suite alone.
+type broker struct {
+	*kafkatest.Broker
+	t        *testing.T
+	dir      string
+	producer *kgo.Client
+	admin    *kadm.Client
+}
+
+func ownBroker(t *testing.T) *broker {
+	t.Helper()
+	dir, address := os.Getenv("EDDY_TEST_KAFKA_DIR"), os.Getenv("EDDY_TEST_BROKERS")
+	if dir == "" {
+		t.Fatal(`this suite restarts its broker, so it needs one of its own: run it with "scripts/kafka.sh run", as "make chaos" does`)
+	}
+	// It is idempotent and never gives up, so the input holds each record once, in order.
+	producer, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(5*pollEvery))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(producer.Close)
+	return &broker{kafkatest.Attach(t, kafka.Cluster{Brokers: address}), t, dir, producer, kadm.NewClient(producer)}
+}
+
+// control runs commands of scripts/kafka.sh on the broker.
+func (b *broker) control(commands ...string) {
+	b.t.Helper()
+	for _, command := range commands {
+		if output, err := exec.Command("../../scripts/kafka.sh", "-d", b.dir, command).CombinedOutput(); err != nil {
+			b.t.Fatalf("kafka.sh %s: %v\n%s", command, err, output)
+		}
+	}
+}
+
+// size returns the sum of a topic's end offsets.
+func (b *broker) size(topic string) (sum int64) {
+	b.t.Helper()
+	for _, end := range b.EndOffsets(topic) {
+		sum += end
+	}
+	return sum
+}
+
+// lag returns how far a group's commits are from the end of a topic.
+func (b *broker) lag(group, topic string) (lag int64) {
+	b.t.Helper()
+	for partition, end := range b.EndOffsets(topic) {
+		lag += end - max(0, b.Committed(group, topic, int32(partition)).Offset)
+	}
+	return lag
+}
+
+// isStable reports whether no open transaction hides records of a topic.
+func (b *broker) isStable(topic string) bool {
+	b.t.Helper()
+	stable, err := b.admin.ListCommittedOffsets(b.t.Context(), topic)
+	var sum int64
+	stable.Each(func(o kadm.ListedOffset) { sum += o.Offset })
+	return err == nil && sum == b.size(topic)
+}

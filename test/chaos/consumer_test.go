@@ -1,0 +1,159 @@
+//go:build chaos
+
+// Package chaos_test runs consumer processes on Apache Kafka, and crashes, freezes and
+// measures them. Run it with "make chaos-short", "make chaos" or "make test-memory".
+package chaos_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/retry"
+	"github.com/eddy/eddy/sinks/kafkasink"
+	"github.com/eddy/eddy/sources/kafkasource"
+	"github.com/eddy/eddy/test/chaos/audit"
+	"github.com/eddy/eddy/test/internal/child"
+)
+
+const (
+	workers = 64
+	// stuckID is a record outside any workload, which waits for a retry that never comes.
+	stuckID = -1
+	// joinedLine is logged by a consumer that has got past its checks at start.
+	joinedLine = "this consumer is in its group"
+)
+
+var retryDelays = []time.Duration{500 * time.Millisecond, time.Second}
+
+func TestMain(m *testing.M) { child.Main(m, job.run) }
+
+type order struct {
+	ID      int
+	Padding string `json:",omitempty"`
+}
+
+type invoice struct {
+	ID       int
+	Consumer string
+}
+
+// A job tells a consumer process what to do.
+type job struct {
+	Brokers, Group, Input, Output string
+	Properties                    map[string]string
+	Workload                      audit.Workload
+	audit.Promise
+	// Slot is shared with the consumers that this one replaces, and Name with none.
+	Slot int
+	Name string
+	// DeadLetterFile names the topic for dead letters. An outage names one that is yet to be created.
+	DeadLetterFile string
+	// CallsFile, if set, gets a line for each successful call of the step.
+	CallsFile string
+	// OutputBrokers, if set, is another cluster for the output.
+	OutputBrokers string
+	// Stalled replaces the output with a sink that never returns.
+	Stalled bool
+}
+
+func (j job) run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	log.SetFlags(log.Ltime | log.Lmicroseconds)
+
+	step := j.charge
+	if j.CallsFile != "" {
+		calls, err := os.OpenFile(j.CallsFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		defer calls.Close()
+		step = func(ctx context.Context, o order) (result invoice, err error) {
+			if result, err = j.charge(ctx, o); err == nil {
+				_, err = fmt.Fprintln(calls, o.ID)
+			}
+			return result, err
+		}
+	}
+
+	cluster := kafka.Cluster{Brokers: j.Brokers, Properties: j.Properties}
+	invoices := kafkasource.New(cluster, j.Group, []string{j.Input}, j.sourceOptions()...).
+		TryMap(kafka.DecodeJSON[order]).
+		Process(step, flow.Workers(workers)).
+		RetryWithBackoff(retry.Exponential(150 * time.Millisecond).Retries(2)).
+		To(j.sink(cluster)).Stream
+	if j.RetryTopics {
+		invoices = invoices.OnErrorResume(kafkasink.RetryLater(cluster))
+	}
+	err := invoices.OnErrorResume(kafkasink.DeadLetter(cluster, kafkasink.Route(j.route))).Run(ctx)
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return fmt.Errorf("the run ended: %w", err)
+}
+
+func (j job) sourceOptions() []kafkasource.Option {
+	options := []kafkasource.Option{kafkasource.OnRebalance(func(kafkasource.Rebalance) { log.Print(joinedLine) })}
+	if j.RetryTopics {
+		options = append(options, kafkasource.RetryTopics(retryDelays...))
+	}
+	if j.Once {
+		options = append(options, kafkasource.ExactlyOnce(fmt.Sprintf("%s-%d", j.Group, j.Slot)))
+	}
+	return options
+}
+
+func (j job) sink(cluster kafka.Cluster) flow.Sink[invoice] {
+	if j.Stalled {
+		return flow.SinkFunc(func(ctx context.Context, _ invoice) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})
+	}
+	if j.OutputBrokers != "" {
+		cluster.Brokers = j.OutputBrokers
+	}
+	return kafkasink.JSON[invoice](cluster, j.Output)
+}
+
+var errDeclined = errors.New("declined")
+
+func (j job) charge(ctx context.Context, o order) (invoice, error) {
+	if o.ID == stuckID {
+		return invoice{}, retry.After(time.Hour, errDeclined)
+	}
+	time.Sleep(rand.N(4 * time.Millisecond))
+
+	var fails bool
+	switch fate := j.Workload.Fate(o.ID); {
+	case fate == audit.Hopeless:
+		fails = true
+	case fate == audit.Slow && j.RetryTopics:
+		origin, _ := flow.Origin[kafka.Record](ctx)
+		fails = origin.Delivery <= 1+o.ID%len(retryDelays)
+	case fate != audit.Healthy:
+		fails = flow.Attempt(ctx) <= 1+o.ID%2
+	}
+	if fails {
+		return invoice{}, errDeclined
+	}
+	return invoice{o.ID, j.Name}, nil
+}
+
+func (j job) route(r kafka.Record, _ error) (topic string, partition int32) {
+	name, err := os.ReadFile(j.DeadLetterFile)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return string(name), r.Partition
+}

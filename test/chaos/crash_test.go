@@ -1,0 +1,132 @@
+//go:build chaos
+
+package chaos_test
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/eddy/eddy/test/chaos/audit"
+)
+
+var (
+	seed     = flag.Uint64("seed", 1, "seed of the workload and the schedule")
+	faults   = flag.Int("faults", 0, "number of faults, in place of the test's own")
+	protocol = flag.String("protocol", "cooperative", "group protocol: cooperative, eager, static or consumer (KIP-848)")
+	keepLogs = flag.Bool("keep", false, "keep the consumers' logs, as a failure does")
+)
+
+const recordsPerFault = 5000
+
+// sessionTimeout is short, so that faults can follow each other closely.
+func sessionTimeout() time.Duration {
+	if *protocol == "consumer" {
+		return 10 * time.Second // the broker's setting
+	}
+	return 3 * time.Second
+}
+
+// groupProperties returns the properties of the consumer in a slot. Nil ones are left so.
+func groupProperties(slot int, base map[string]string) map[string]string {
+	properties := maps.Clone(base)
+	if properties != nil && *protocol == "static" {
+		properties["group.instance.id"] = fmt.Sprint("slot-", slot)
+	}
+	return properties
+}
+
+func newJob(promise audit.Promise, records int) job {
+	properties := map[string]string{
+		"session.timeout.ms": fmt.Sprint(sessionTimeout().Milliseconds()), "heartbeat.interval.ms": "300",
+	}
+	switch *protocol {
+	case "cooperative", "static":
+	case "eager":
+		properties["partition.assignment.strategy"] = "range"
+	case "consumer":
+		properties = map[string]string{"group.protocol": "consumer"}
+	default:
+		log.Fatalf("unknown -protocol %q", *protocol)
+	}
+	return job{Promise: promise, Workload: audit.Workload{Seed: *seed, Records: records}, Properties: properties}
+}
+
+func (g *group) mustKeepPromise() audit.Report {
+	g.t.Helper()
+	report := g.audit()
+	for _, breach := range report.Breaches() {
+		g.t.Errorf("%s: %s", g.Name, breach)
+	}
+	return report
+}
+
+func TestShortCrashesHarmOnlyABuildThatCommitsEarly(t *testing.T) {
+	b, n := ownBroker(t), cmp.Or(*faults, 10)
+	records := n * recordsPerFault / 2
+	sound := []*group{
+		newGroup(t, b, "plain", newJob(audit.Promise{}, records)),
+		newGroup(t, b, "retry-topics", newJob(audit.Promise{RetryTopics: true}, records)),
+		newGroup(t, b, "exactly-once", newJob(audit.Promise{Once: true}, records)),
+	}
+	hasty := newGroup(t, b, "commits-early", newJob(audit.Promise{}, records))
+	hasty.binary = buildMutant(t, "../../internal/offsets/tracker.go", "Notes{Base: t.Base()}", "Notes{Base: t.next}; if true { return notes }")
+
+	inflict(t, b, n, append(sound, hasty)...)
+	for _, g := range sound {
+		g.mustKeepPromise()
+	}
+	if len(hasty.audit().Lost) == 0 {
+		t.Error("a build that commits all that it has read lost nothing, so this test cannot be trusted")
+	}
+}
+
+func TestLongCrashes(t *testing.T) {
+	for _, mode := range []struct {
+		name    string
+		promise audit.Promise
+		faults  int
+	}{
+		{"plain", audit.Promise{}, 200},
+		{"retry-topics", audit.Promise{RetryTopics: true}, 100},
+		{"exactly-once", audit.Promise{Once: true}, 100},
+		{"both", audit.Promise{Once: true, RetryTopics: true}, 50},
+	} {
+		t.Run(mode.name, func(t *testing.T) {
+			b, n := ownBroker(t), cmp.Or(*faults, mode.faults)
+			g := newGroup(t, b, mode.name, newJob(mode.promise, n*recordsPerFault))
+			inflict(t, b, n, g)
+			g.mustKeepPromise()
+		})
+	}
+}
+
+// buildMutant builds this test with one change to a file of the product.
+func buildMutant(t *testing.T, file, from, to string) (binary string) {
+	t.Helper()
+	source, err := os.ReadFile(file)
+	if n := bytes.Count(source, []byte(from)); err != nil || n != 1 {
+		t.Fatalf("%s has %q %d times (%v); choose a mutation that fits today's code", file, from, n, err)
+	}
+	dir := t.TempDir()
+	binary, mutated, overlay := filepath.Join(dir, "mutant"), filepath.Join(dir, "mutated.go"), filepath.Join(dir, "overlay.json")
+	replacements, _ := json.Marshal(map[string]any{"Replace": map[string]string{file: mutated}})
+	for name, content := range map[string][]byte{mutated: bytes.Replace(source, []byte(from), []byte(to), 1), overlay: replacements} {
+		if err := os.WriteFile(name, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if output, err := exec.Command("go", "test", "-c", "-vet=off", "-tags=chaos", "-overlay", overlay, "-o", binary).CombinedOutput(); err != nil {
+		t.Fatalf("building the mutant: %v\n%s", err, output)
+	}
+	return binary
+}
