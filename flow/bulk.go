@@ -141,7 +141,7 @@ func (s *stage) batchIsDue() bool {
 			return true
 		}
 	}
-	deadline := oldest.arrived.Add(s.bulk.maxWait)
+	deadline := s.step.run.clock.epoch.Add(oldest.arrived).Add(s.bulk.maxWait)
 	if time.Now().Before(deadline) {
 		s.setAlarm(deadline)
 		return false
@@ -159,15 +159,17 @@ func (s *stage) attemptBatch(jobs []*job, granted passes) {
 	ctx, release := s.begin(jobs[0], scope)
 	for _, j := range jobs[1:] {
 		s.count(j)
+		j.call = jobs[0].call
 	}
+	heard := audience{gates: granted, call: jobs[0].call}
 	s.bulk.calls++
 	number, lastSuccess := s.bulk.calls, s.bulk.lastSuccess
 	s.mu.Unlock()
 
-	ctx, observed := s.step.run.observeAttempt(ctx, s.step.name)
+	ctx, heard.done = s.step.run.observeAttempt(ctx, s.step.name)
 	reports, err := s.bulk.call(ctx, jobs)
 	release()
-	isExcused := s.report(scope, err, granted, observed)
+	isExcused := s.report(scope, err, heard)
 	scope.Release()
 
 	verdicts := make([]verdict, len(jobs))

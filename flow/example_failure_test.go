@@ -83,7 +83,7 @@ func ExampleHooks() {
 	pipeline := flow.Of("7", "seven").TryMap(strconv.Atoi).OnErrorResume(flow.Skip())
 
 	hooks := flow.Hooks{
-		Failed: func(f flow.Failure) { fmt.Println("gave up on", f.Record, "in", f.Step) },
+		Failed: func(_ context.Context, f flow.Failure) { fmt.Println("gave up on", f.Record, "in", f.Step) },
 	}
 	err := pipeline.Run(ctx, flow.Observe(hooks))
 

@@ -45,9 +45,7 @@ func (st *step) fail(scope Scope, input any, err error, attempts int) {
 	}
 	f := &raised{Failure: st.describe(scope, input, err, attempts), scope: scope, from: st, route: st.catchers}
 	st.log.gaveUp(f.Failure)
-	if hook := st.run.hooks.Failed; hook != nil {
-		hook(f.Failure)
-	}
+	st.run.observeFailure(f)
 	f.forward()
 }
 

@@ -112,7 +112,11 @@ func (h *host) drain() {
 			return
 		}
 		for _, f := range posted {
-			h.step.segment.do(func() { h.protect(f) })
+			h.step.segment.do(func() {
+				h.step.beginPass()
+				h.protect(f)
+				h.step.endPass()
+			})
 		}
 	}
 }

@@ -53,6 +53,7 @@ type job struct {
 	state    jobState
 	fate     fate
 	holdsKey bool
+	ejected  bool
 	load     int32 // what it counts towards the stage's buffer
 	attempts int
 	err      error
@@ -64,6 +65,9 @@ type job struct {
 	older, newer *job // in the stage
 	nextInLane   *job // with InOrder
 
+	arrived time.Duration // on the run's clock; kept for bulk calls and observers
+	call    *watchedCall  // while it runs, if the run is observed
+
 	*extras
 }
 
@@ -74,10 +78,6 @@ type extras struct {
 	due     time.Time
 	// early is the verdict of a sink that confirmed before Send returned.
 	early verdict
-
-	arrived, began time.Time
-	ejected        bool
-	cancel         context.CancelFunc
 
 	cohort   *cohort
 	failedAt uint64 // how many bulk calls had begun when it first failed

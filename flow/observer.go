@@ -7,7 +7,8 @@ import (
 
 // An Observer watches runs. A run with no observer pays nothing for this.
 type Observer interface {
-	// Observe is called once the run's steps are open, before any element flows.
+	// Observe is called once the run's steps are open, before any element flows. If
+	// a step cannot be opened it is called all the same, and Stopped follows.
 	Observe(Pipeline) Hooks
 }
 
@@ -22,10 +23,17 @@ type Hooks struct {
 	// Attempt is called before each call in a stage or handler, and returns that
 	// call's context. done, if not nil, is called with its outcome.
 	Attempt func(ctx context.Context, step string) (_ context.Context, done func(error))
+	// Ended is called when the work on a record has ended. Unlike Record, it costs no
+	// allocation.
+	Ended func(Outcome)
+	// Attempted is called after each call in a stage or handler, or once a sink has
+	// confirmed it. Unlike Attempt, it costs no allocation.
+	Attempted func(step string, took time.Duration, err error)
 	// Retrying is called for each failed attempt that will be repeated.
 	Retrying func(f Failure, delay time.Duration)
-	// Failed is called for each element that a step gives up on.
-	Failed func(f Failure)
+	// Failed is called for each element that a step gives up on, and for each member
+	// of a batch, with the context that Record returned for it.
+	Failed func(ctx context.Context, f Failure)
 	// Handled is called when a handler has taken a failure, with a nil err, and
 	// each time that it could not. It is not called when the handler declines.
 	Handled func(f Failure, handler string, err error)
@@ -48,8 +56,24 @@ func (r *run) addHooks(added Hooks) {
 	before := r.hooks
 	r.hooks.Record = chainSpans(r, before.Record, added.Record)
 	r.hooks.Attempt = chainSpans(r, before.Attempt, added.Attempt)
-	r.hooks.Failed = inTurn(before.Failed, shielded(r, added.Failed))
+	r.hooks.Ended = inTurn(before.Ended, shielded(r, added.Ended))
 	r.hooks.Stopped = inTurn(before.Stopped, shielded(r, added.Stopped))
+	if added.Attempted != nil {
+		r.hooks.Attempted = func(step string, took time.Duration, err error) {
+			if before.Attempted != nil {
+				before.Attempted(step, took, err)
+			}
+			r.shield(func() { added.Attempted(step, took, err) })
+		}
+	}
+	if added.Failed != nil {
+		r.hooks.Failed = func(ctx context.Context, f Failure) {
+			if before.Failed != nil {
+				before.Failed(ctx, f)
+			}
+			r.shield(func() { added.Failed(ctx, f) })
+		}
+	}
 	if added.Retrying != nil {
 		r.hooks.Retrying = func(f Failure, delay time.Duration) {
 			if before.Retrying != nil {
@@ -111,6 +135,26 @@ func (r *run) observeRecord(scope Scope) {
 	var done func(Outcome)
 	rec.ctx, done = r.hooks.Record(rec.ctx, scope)
 	rec.finish = inTurn(done, rec.finish)
+}
+
+func (r *run) observeFailure(f *raised) {
+	if r.hooks.Failed == nil {
+		return
+	}
+	if f.scope.rec.joined == nil {
+		r.hooks.Failed(f.scope.rec.ctx, f.Failure)
+		return
+	}
+	for _, member := range f.scope.rec.joined.members {
+		r.hooks.Failed(member.Scope.rec.ctx, f.ofMember(member).Failure)
+	}
+}
+
+// An audience is those who hear how one call ends.
+type audience struct {
+	gates passes
+	call  *watchedCall // nil unless the run is observed
+	done  func(error)  // of the Attempt hooks
 }
 
 func (r *run) observeAttempt(ctx context.Context, step string) (context.Context, func(error)) {

@@ -30,7 +30,7 @@ func TestObserversHearEachEventThoughOnePanics(t *testing.T) {
 		var dead handler
 		dead.FailNext(1, errOther)
 		err := flow.Of(0).Do(failOn(0)).RetryWithBackoff(retry.Fixed(time.Second).Retries(1)).OnErrorResume(&dead).Run(t.Context(), quiet,
-			flow.Observe(flow.Hooks{Failed: func(flow.Failure) { panic("oops") }}),
+			flow.Observe(flow.Hooks{Failed: func(context.Context, flow.Failure) { panic("oops") }}),
 			flow.Observe(flow.Hooks{
 				Record: func(ctx context.Context, scope flow.Scope) (context.Context, func(flow.Outcome)) {
 					return context.WithValue(ctx, spanKey{}, scope.String()), func(o flow.Outcome) { note("done", o.Settled, o.Failed) }
@@ -39,13 +39,13 @@ func TestObserversHearEachEventThoughOnePanics(t *testing.T) {
 					return ctx, func(err error) { note(step, ctx.Value(spanKey{}), err) }
 				},
 				Retrying: func(f flow.Failure, delay time.Duration) { note("retrying", f.Attempts, delay) },
-				Failed:   func(f flow.Failure) { note("failed", f.Attempts) },
+				Failed:   func(ctx context.Context, f flow.Failure) { note("failed", ctx.Value(spanKey{}), f.Attempts) },
 				Handled:  func(f flow.Failure, _ string, err error) { note("handled", f.Err, err) },
 				Stopped:  func(err error) { note("stopped", err) },
 			}))
 		is(t, err, nil)
 		equal(t, "events", events.all(), []string{
-			"do-1 source-1@0 boom", "retrying 1 1s", "do-1 source-1@0 boom", "failed 2",
+			"do-1 source-1@0 boom", "retrying 1 1s", "do-1 source-1@0 boom", "failed source-1@0 2",
 			"handler-1 source-1@0 other", "handled boom other", "handler-1 source-1@0 <nil>", "handled boom <nil>",
 			"done true true", "stopped <nil>",
 		})

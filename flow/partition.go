@@ -37,6 +37,7 @@ type Ledger struct {
 type Partition struct {
 	ledger Ledger
 	source *step
+	ended  func(Outcome) // the observers' hook
 
 	// intake ends when the partition is revoked, and calls when its grace is over.
 	intake, calls       context.Context
@@ -53,7 +54,7 @@ func newPartition(source *step, ledger Ledger) *Partition {
 	if ledger.Name == "" {
 		ledger.Name = source.name
 	}
-	p := &Partition{ledger: ledger, source: source, marks: maps.Clone(ledger.Marks)}
+	p := &Partition{ledger: ledger, source: source, ended: source.run.hooks.Ended, marks: maps.Clone(ledger.Marks)}
 	p.intake, p.endIntake = context.WithCancel(source.run.intake)
 	p.calls, p.endCalls = context.WithCancel(source.run.calls)
 	source.run.partitions.add(p)

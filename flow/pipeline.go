@@ -3,6 +3,8 @@ package flow
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -14,7 +16,25 @@ var ErrEjected = errors.New("ejected by an operator")
 type Pipeline struct{ run *run }
 
 // Sources returns the [Reader.Info] of each source whose Info is an I.
-func (p Pipeline) Sources[I any]() []I { return infosOf[I](p.run.steps) }
+func (p Pipeline) Sources[I any]() []I {
+	return infosOf[I](slices.DeleteFunc(slices.Clone(p.run.steps), func(st *step) bool { return st.role != roleSource }))
+}
+
+// Logger returns the run's logger.
+func (p Pipeline) Logger() *slog.Logger { return p.run.logger }
+
+// LongestFusedCall returns how long the steps between stages, such as Map, have been
+// busy with the element that they got first, and the source, stage or operator that
+// gave it to them. It returns zeros if they are idle.
+func (p Pipeline) LongestFusedCall() (after string, running time.Duration) {
+	now := p.run.clock.now()
+	for _, st := range p.run.steps {
+		if since := time.Duration(st.passing.Load()); since != 0 && now-since > running {
+			after, running = st.name, now-since
+		}
+	}
+	return after, running
+}
 
 // Stopping reports whether the run has begun to stop, or is over.
 func (p Pipeline) Stopping() bool { return p.run.intake.Err() != nil }
@@ -26,11 +46,15 @@ type StageStatus struct {
 	Handler bool
 	// Gates are those given by [Through].
 	Gates []Gate
+	// Info is its sink's [Writer.Info].
+	Info any
 	// The numbers of elements in each [ElementState].
 	Queued, Running, Retrying, Confirming int
-	// LongestCall is how long the oldest running call has run.
+	// LongestCall is how long the oldest running call has run. It is zero for an
+	// asynchronous sink, whose calls wait for room throughout an outage.
 	LongestCall time.Duration
-	// Oldest are the elements that have been in the stage longest, oldest first.
+	// Oldest are the elements that have been in the stage longest, oldest first. Each
+	// state has its own limit, so that a long queue cannot hide what it waits for.
 	Oldest []ElementStatus
 	_      struct{}
 }
@@ -55,14 +79,14 @@ type ElementStatus struct {
 	Attempts int
 	// Err is that of the last failed attempt, or nil.
 	Err error
-	// Arrived is when it entered the stage.
+	// Arrived is when it entered the stage, to about 10 ms.
 	Arrived time.Time
 	// NextTry is zero unless it is Retrying.
 	NextTry time.Time
 	_       struct{}
 }
 
-// Stages returns the status of each stage, with up to oldest of its elements.
+// Stages returns the status of each stage, with up to oldest elements in each state.
 func (p Pipeline) Stages(oldest int) []StageStatus {
 	var stages []StageStatus
 	for _, st := range p.run.steps {
@@ -76,26 +100,28 @@ func (p Pipeline) Stages(oldest int) []StageStatus {
 func (s *stage) status(oldest int) StageStatus {
 	s.mu.Lock()
 	defer s.unlock()
-	status := StageStatus{Step: s.step.name, Handler: s.step.catches, Gates: s.gates}
+	clock := s.step.run.clock
+	now := clock.now()
+	status := StageStatus{Step: s.step.name, Handler: s.step.catches, Gates: s.gates, Info: s.step.info}
 	for j := s.jobs.oldest; j != nil && !s.finished; j = j.newer {
-		element := ElementStatus{State: Queued, Attempts: j.attempts, Err: j.err, Arrived: j.arrived}
+		state, count := Queued, &status.Queued
 		switch j.state {
 		case running:
-			element.State = Running
-			status.Running++
-			if !j.began.IsZero() {
-				status.LongestCall = max(status.LongestCall, time.Since(j.began))
+			state, count = Running, &status.Running
+			if j.call != nil && !s.async {
+				status.LongestCall = max(status.LongestCall, now-j.call.began)
 			}
 		case parked:
-			element.State, element.NextTry = Retrying, j.due
-			status.Retrying++
+			state, count = Retrying, &status.Retrying
 		case accepted:
-			element.State = Confirming
-			status.Confirming++
+			state, count = Confirming, &status.Confirming
 		case queued, decided:
-			status.Queued++
 		}
-		if len(status.Oldest) < oldest {
+		if *count++; *count <= oldest {
+			element := ElementStatus{State: state, Attempts: j.attempts, Err: j.err, Arrived: clock.epoch.Add(j.arrived)}
+			if state == Retrying {
+				element.NextTry = j.due
+			}
 			for member := range j.scope.Members() {
 				element.Record = member.String()
 				break
@@ -108,8 +134,8 @@ func (s *stage) status(oldest int) StageStatus {
 
 // Eject makes the stages give up on a record, named as in [Failure.Record], so
 // that it goes to its failure handlers with [ErrEjected]. A batch that holds it
-// is given up whole. A running call is cancelled, and the record is given up when
-// the call returns, unless it succeeds.
+// is given up whole. A running call is cancelled, unless it is a bulk call or an
+// asynchronous sink's. The record is given up when the call returns, unless it succeeds.
 //
 // Eject reports whether it found the record. It leaves alone one that a sink has
 // accepted or that is in a failure handler.
@@ -135,8 +161,8 @@ func (s *stage) eject(record string) (found bool) {
 				found, j.ejected = true, true
 			}
 		}
-		if j.ejected && j.cancel != nil {
-			j.cancel()
+		if j.ejected && j.call != nil && s.interruptible() {
+			j.call.cancel()
 		}
 	}
 	s.evict(func(j *job) (verdict, bool) { return ejection(j.err), j.ejected })

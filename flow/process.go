@@ -17,7 +17,7 @@ type Stage[T any] struct{ Stream[T] }
 // [Stage.RetryWithBackoff] follows.
 //
 // f's context has the values of the run's, and is cancelled when the grace
-// period of a stop or revocation is over.
+// period of a stop or revocation is over. It may also be cancelled once f has returned.
 func (s Stream[T]) Process[U any](f func(context.Context, T) (U, error), opts ...Option) Stage[U] {
 	return Stage[U]{Stream[U]{processNode("process", s.node, f != nil, f, opts)}}
 }

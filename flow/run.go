@@ -48,6 +48,8 @@ type run struct {
 	grace      time.Duration
 	logger     *slog.Logger
 	observers  []Observer
+	observed   bool
+	clock      *clock
 	hooks      Hooks
 	hookPanics rate.Sometimes
 	partitions partitionSet
@@ -69,6 +71,7 @@ type run struct {
 func newRun(ctx context.Context, steps []*step, config runConfig) *run {
 	r := &run{
 		steps: steps, grace: config.grace, logger: config.logger, observers: config.observers,
+		observed: len(config.observers) > 0, clock: newClock(),
 		hookPanics: rate.Sometimes{Interval: time.Minute},
 		finished:   make(chan struct{}), tasks: map[string]int{}, quiet: make(chan struct{}),
 	}
@@ -83,8 +86,8 @@ func newRun(ctx context.Context, steps []*step, config runConfig) *run {
 
 func (r *run) execute(ctx context.Context) error {
 	opened := r.open()
+	r.observe()
 	if opened {
-		r.observe()
 		for _, st := range slices.Backward(r.steps) {
 			if st.start != nil {
 				st.start()

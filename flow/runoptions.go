@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -51,13 +52,14 @@ func Logger(logger *slog.Logger) RunOption {
 	}}
 }
 
-// Observe adds an observer to the run. There may be several.
-func Observe(observer Observer) RunOption {
+// Observe adds observers to the run. The option may be repeated.
+func Observe(observers ...Observer) RunOption {
+	observers = slices.Clone(observers)
 	return RunOption{func(c *runConfig) error {
-		if observer == nil {
+		if slices.Contains(observers, nil) {
 			return errors.New("flow.Observe(nil): leave the option out")
 		}
-		c.observers = append(c.observers, observer)
+		c.observers = append(c.observers, observers...)
 		return nil
 	}}
 }

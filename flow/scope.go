@@ -23,6 +23,7 @@ const (
 	flagStarted                      // a stage has begun it, so a stop lets it finish
 	flagFailed                       // a handler took some of its work
 	flagAbandoned                    // some of its work was left undone
+	flagPin                          // it is no record of the source's, and only holds the commit
 )
 
 // A record is the state that all elements derived from one source record share.
@@ -64,8 +65,12 @@ func (s Scope) Release() {
 	if r.holds.Add(-1) != -1 {
 		return
 	}
+	outcome := Outcome{Settled: !r.has(flagAbandoned), Failed: r.has(flagFailed)}
+	if p := r.partition; p != nil && p.ended != nil && !r.has(flagPin) {
+		p.ended(outcome)
+	}
 	if r.finish != nil {
-		r.finish(Outcome{Settled: !r.has(flagAbandoned), Failed: r.has(flagFailed)})
+		r.finish(outcome)
 	}
 }
 
@@ -158,6 +163,7 @@ func (s Scope) Pin(done func(Outcome)) Scope {
 	} else {
 		p := s.rec.partition
 		pin.rec = &record{partition: p, position: s.rec.position, ctx: p.calls}
+		pin.rec.mark(flagPin)
 		if p.ledger.Pin != nil {
 			pin.rec.finish = p.ledger.Pin(s.rec.position)
 		}

@@ -26,7 +26,9 @@ type Writer[T any] struct {
 	// Close, if set, is called when the run is over. Whatever is unconfirmed by
 	// then stays uncommitted. It must return when ctx ends.
 	Close func(ctx context.Context) error
-	_     struct{}
+	// Info is offered to observers; see [StageStatus.Info].
+	Info any
+	_    struct{}
 }
 
 type sinkFunc[T any] func(context.Context, T) error
@@ -89,7 +91,7 @@ func openSink[T any](st *step, sink Sink[T]) (Writer[T], error) {
 	if err != nil {
 		return writer, err
 	}
-	st.close = writer.Close
+	st.close, st.info = writer.Close, writer.Info
 	switch config := st.node.stage; {
 	case (writer.Write == nil) == (writer.Send == nil):
 		return writer, errors.New("the sink's Open must return either a Write or a Send function")

@@ -133,12 +133,16 @@ func (e *Emitter[T]) Emit(v T) bool {
 	}
 
 	e.segment.enter()
+	e.step.beginPass()
 	e.out.emit(scope, v)
+	e.step.endPass()
 	e.segment.leave()
 
 	if rec.flags.Load() != 0 {
 		e.spare = nil
 		scope.Release()
+	} else if ended := rec.partition.ended; ended != nil {
+		ended(Outcome{Settled: true})
 	}
 	if e.valve.isShut() {
 		e.valve.wait(e.intake)
@@ -196,11 +200,13 @@ func (e *Emitter[T]) Send(p *Partition, m Message[T]) bool {
 	}
 
 	e.segment.enter()
+	e.step.beginPass()
 	if m.Err != nil {
 		e.step.fail(scope, m.Value, m.Err, 1)
 	} else {
 		e.out.emit(scope, m.Value)
 	}
+	e.step.endPass()
 	e.segment.leave()
 
 	scope.Release()

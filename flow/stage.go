@@ -96,8 +96,10 @@ func (s *stage) submit(j *job) bool {
 	} else if !rec.partition.ledger.Credited {
 		j.load = 1
 	}
-	if s.bulk != nil || len(s.step.run.observers) > 0 {
-		j.extras = &extras{arrived: time.Now()}
+	if run := s.step.run; s.bulk != nil {
+		j.extras, j.arrived = new(extras), run.clock.now()
+	} else if run.observed {
+		j.arrived = run.clock.coarse()
 	}
 
 	s.mu.Lock()
@@ -264,10 +266,12 @@ func (s *stage) emit() {
 
 		for _, j := range batch {
 			s.segment.enter()
+			s.step.beginPass()
 			s.passOn(j)
 			s.segment.leave()
 			j.scope.Release()
 		}
+		s.step.endPass()
 	}
 
 	s.finished = true

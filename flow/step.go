@@ -26,9 +26,10 @@ type step struct {
 	stage *stage
 	catch func(*raised) bool
 
+	info any // of a source or sink
+
 	// Sources alone have these.
 	valve       *valve
-	info        any
 	exactlyOnce bool
 	startAfter  []<-chan struct{}
 
@@ -38,6 +39,9 @@ type step struct {
 	onCancel         func()
 	onEnd            []func()
 	close            func(context.Context) error
+
+	// passing is when the steps fused to it got the element that they have, or zero.
+	passing atomic.Int64
 
 	ended chan struct{}
 	// cancelled is set when no later step wants its output any more.

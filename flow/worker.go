@@ -98,7 +98,7 @@ func (s *stage) passGates(jobs []*job) (passes, bool) {
 			s.decide(j, verdict{fate: unwanted})
 		case refusal.Err != nil:
 			s.decide(j, verdict{fate: givenUp, err: refusal.Err})
-		case j.extras != nil && j.ejected:
+		case j.ejected:
 			s.decide(j, ejection(j.err))
 		default:
 			s.queue.putBack(j)
@@ -126,16 +126,20 @@ func (s *stage) wakeGate() {
 // attempt makes one call for j, with the lock released, and applies the verdict.
 func (s *stage) attempt(j *job, granted passes) {
 	ctx, release := s.begin(j, j.scope)
-	attempt := j.attempts
+	attempt, watched := j.attempts, j.call
 	s.mu.Unlock()
 
-	ctx, observed := s.step.run.observeAttempt(ctx, s.step.name)
+	ctx, done := s.step.run.observeAttempt(ctx, s.step.name)
+	heard := audience{granted, watched, done}
 	var v verdict
 	if s.async {
-		v = s.send(ctx, j, func(err error) verdict { return s.judge(j, attempt, err, s.report(j.scope, err, granted, observed)) })
+		v = s.send(ctx, j, func(err error) verdict { return s.judge(j, attempt, err, s.report(j.scope, err, heard)) })
 	} else {
 		err := call(ctx, j.task, nil)
-		v = s.judge(j, attempt, err, s.report(j.scope, err, granted, observed))
+		v = s.judge(j, attempt, err, s.report(j.scope, err, heard))
+	}
+	if watched != nil && s.interruptible() {
+		watched.cancel()
 	}
 	release()
 
@@ -155,27 +159,29 @@ func call(ctx context.Context, t task, confirm func(error)) (err error) {
 func (s *stage) begin(j *job, scope Scope) (context.Context, context.CancelFunc) {
 	s.count(j)
 	ctx, release := scope.rec.ctx, context.CancelFunc(func() {})
-	observed := len(s.step.run.observers) > 0
-	switch {
-	case s.timeout > 0:
+	if s.timeout > 0 {
 		ctx, release = context.WithTimeout(ctx, s.timeout)
-	case observed && !s.async && s.bulk == nil:
-		ctx, release = context.WithCancel(ctx) // for Eject
 	}
-	if observed && s.bulk == nil {
-		j.cancel = release
+	run := s.step.run
+	if !run.observed {
+		return &attemptContext{ctx, scope, j.attempts}, release
 	}
-	return &attemptContext{ctx, scope, j.attempts}, release
+	j.call = &watchedCall{attemptContext: attemptContext{ctx, scope, j.attempts}, began: run.clock.now()}
+	if !s.interruptible() {
+		return &j.call.attemptContext, release
+	}
+	return j.call, release
 }
+
+// interruptible reports whether Eject may cancel a call: a bulk call serves other
+// records too, and an asynchronous sink may be half way through a write.
+func (s *stage) interruptible() bool { return !s.async && s.bulk == nil }
 
 func (s *stage) count(j *job) {
 	j.attempts++
 	j.scope.rec.mark(flagStarted)
 	if s.retries && s.async {
 		j.extend() // the confirmation is judged beside the worker
-	}
-	if len(s.step.run.observers) > 0 {
-		j.began = time.Now()
 	}
 }
 
@@ -204,14 +210,17 @@ func (s *stage) send(ctx context.Context, j *job, judge func(error) verdict) ver
 }
 
 // report tells gates and observers how a call ended, and whether a gate excuses it.
-func (s *stage) report(scope Scope, err error, granted passes, observed func(error)) (excused bool) {
-	if observed != nil {
-		observed(err)
+func (s *stage) report(scope Scope, err error, to audience) (excused bool) {
+	if run := s.step.run; run.hooks.Attempted != nil {
+		run.hooks.Attempted(s.step.name, run.clock.now()-to.call.began, err)
+	}
+	if to.done != nil {
+		to.done(err)
 	}
 	if err != nil && scope.Revoked() {
 		err = ErrNotAttempted
 	}
-	return granted.report(err)
+	return to.gates.report(err)
 }
 
 // judge decides what follows an attempt. It runs user code, so the lock is not held.
@@ -271,7 +280,8 @@ func (s *stage) apply(j *job, v verdict) {
 
 // applyAt is apply with a given time to count a delay from.
 func (s *stage) applyAt(j *job, v verdict, now time.Time) {
-	if j.extras != nil && j.ejected && (v.fate == retried || v.fate == excused || v.fate == givenUp) {
+	j.call = nil
+	if j.ejected && (v.fate == retried || v.fate == excused || v.fate == givenUp) {
 		v = ejection(v.err)
 	}
 	switch {
