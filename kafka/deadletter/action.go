@@ -87,6 +87,8 @@ func (a *action) add(ctx context.Context, l Letter) error {
 		if next.replay, refusal, err = a.router.route(ctx, l); err != nil {
 			return err
 		}
+	} else if l.State == Replayed {
+		refusal = errors.New("it was replayed, and a discard would erase the record of that")
 	}
 	if refusal != nil || a.dryRun {
 		a.report(l, refusal)

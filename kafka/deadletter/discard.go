@@ -17,7 +17,8 @@ type DiscardOptions struct {
 
 // Discard records in the replay log that the letters that f selects need no
 // replay. They stay in the topic, and a filter for [Discarded] can still replay
-// them. The Result is valid even with an error.
+// them. A letter that was replayed is left as it is. The Result is valid
+// even with an error.
 func (q *Queue) Discard(ctx context.Context, f Filter, o DiscardOptions) (Result, error) {
 	work := &action{
 		queue: q, dryRun: o.DryRun, progress: o.Progress,

@@ -115,6 +115,16 @@ func TestDiscardedLettersStayInTheTopicAndCanStillBeReplayed(t *testing.T) {
 	}
 }
 
+func TestADiscardDoesNotHideAReplay(t *testing.T) {
+	f := newFixture(t)
+	f.fill(2)
+	f.replay(at(0, 0), deadletter.ReplayOptions{}, 1, 0)
+	got, err := f.open().Discard(t.Context(), in(deadletter.Pending, deadletter.Replayed), deadletter.DiscardOptions{})
+	if replayed := f.letters(in(deadletter.Replayed)); err != nil || got.Done != 1 || got.Left != 1 || len(replayed) != 1 {
+		t.Errorf("Discard = %+v, %v, and %d letters are still replayed; want 1 of each", got, err, len(replayed))
+	}
+}
+
 func TestATopicMadeAgainDoesNotInheritDecisions(t *testing.T) {
 	f := newFixture(t)
 	// Kafka Connect keeps the source's timestamp, so even that can repeat.
