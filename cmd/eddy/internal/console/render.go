@@ -30,14 +30,19 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 type page struct {
 	Title, Topic string
 	// Refresh, unless zero, is the seconds after which the browser loads the page again.
-	Refresh  int
-	Brokers  string
-	ReadOnly bool
-	Data     any
+	Refresh int
+	// OnlyTopic is set if the console has just one, so that every page can link to it.
+	OnlyTopic string
+	Brokers   string
+	ReadOnly  bool
+	Data      any
 }
 
 func (c *Console) render(w http.ResponseWriter, status int, name string, p page) error {
 	p.Brokers, p.ReadOnly = redact.Brokers(c.config.Cluster.Brokers), c.config.ReadOnly
+	if len(c.topics) == 1 {
+		p.OnlyTopic = c.topics[0].name
+	}
 	var body bytes.Buffer
 	if err := pages.ExecuteTemplate(&body, name+".html", p); err != nil {
 		return failure{http.StatusInternalServerError, err}
