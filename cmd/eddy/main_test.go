@@ -32,6 +32,11 @@ type shell struct {
 func newShell(t *testing.T, options ...kafkatest.Option) *shell {
 	t.Helper()
 	t.Parallel()
+	return shellOf(t, options...)
+}
+
+func shellOf(t *testing.T, options ...kafkatest.Option) *shell {
+	t.Helper()
 	b := kafkatest.New(t, options...)
 	orders := b.TopicWithDLQ("orders", 2)
 	t.Cleanup(func() { b.DeleteTopic(orders + ".DLQ.replay-log") })
@@ -98,6 +103,8 @@ func TestMistakesInTheCommandLineExitWith2(t *testing.T) {
 		"dlq replay t --all --value-file f": "give its position",
 		"dlq replay t --all --raw":          "needs --value-file",
 		"demo -b kafka:9092":                "a broker of its own",
+		"status ftp://host":                 "host:port",
+		"eject host:1 orders":               "name one record",
 		"peek t":                            "name one record",
 	} {
 		wantText(t, runEddy(t, exitUsage, "", strings.Fields(line)...), want, "--help")

@@ -42,9 +42,13 @@ type consent struct {
 func addConsentFlags(cmd *cobra.Command) *consent {
 	c := &consent{}
 	cmd.Flags().StringVar(&c.reason, "reason", "", "`text` that says why, kept for whoever looks later")
+	c.addFlags(cmd)
+	return c
+}
+
+func (c *consent) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "say what would be done, and change nothing")
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask for confirmation")
-	return c
 }
 
 // ask returns nil if the user agrees.

@@ -137,7 +137,8 @@ func Letters(n int) string {
 }
 
 var libraryWords = strings.NewReplacer("Cluster.Brokers", "--brokers", "Cluster.Properties", "-X or the --config file",
-	", the network, and that Cluster.OAuthToken, if set, returns", " and the network", "set Cluster.OAuthToken, or ", "set ")
+	", the network, and that Cluster.OAuthToken, if set, returns", " and the network", "set Cluster.OAuthToken, or ", "set ",
+	"then raise the limit", "then raise it with eddy dlq replay --max-replays")
 
 // Error returns an error's text, with the library's settings named as the command's flags.
 func Error(err error) string { return Text(libraryWords.Replace(err.Error())) }

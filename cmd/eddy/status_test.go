@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/observe"
+	"github.com/eddy/eddy/retry"
+	"github.com/eddy/eddy/sinks/kafkasink"
+	"github.com/eddy/eddy/sources/kafkasource"
+)
+
+func TestStatusNamesAStuckRecordAndEjectDeadLettersIt(t *testing.T) {
+	const token = "0123456789abcdef"
+	s := shellOf(t) // not parallel, since it sets the environment
+	monitor, group := observe.NewMonitor("shop"), s.Name("billing")
+	controls, err := monitor.Controls(token)
+	if err != nil {
+		t.Fatal(err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/with/", monitor)
+	mux.Handle("/with/eject", controls)
+	mux.Handle("/without/", monitor)
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	address, record := server.Listener.Addr().String()+"/with", s.orders+"[0]@0"
+
+	s.ProduceTo(s.orders, 0, kafka.Record{})
+	s.start(kafkasource.New(s.Cluster(), group, []string{s.orders}).
+		Do(func(context.Context, kafka.Record) error { return errors.New("down\x1b[2J") }).
+		RetryWithBackoff(retry.Fixed(time.Hour)).Named("charge").
+		OnErrorResume(kafkasink.DeadLetter(s.Cluster())), flow.Observe(monitor))
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(s.eddy(0, "status", address, "--json"), `"state":"retrying"`); {
+		if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
+			t.Fatal("the record is not retrying")
+		}
+	}
+	wantText(t, s.eddy(0, "status", server.URL+"/with/status"), "Pipeline shop", group+" "+s.orders+"[0] 0", "charge 0 0 1 0", record+" charge retrying 1", `down\x1b[2J`)
+
+	t.Setenv("EDDY_CONTROL_TOKEN", "")
+	wantText(t, s.eddy(exitUsage, "eject", address, record, "-y"), "set EDDY_CONTROL_TOKEN")
+	wantText(t, s.eddy(0, "eject", address, record, "--dry-run"), "retrying in step charge", "Nothing was changed")
+	t.Setenv("EDDY_CONTROL_TOKEN", "wrong")
+	wantText(t, s.eddy(exitFailed, "eject", address, record, "-y"), "refused the token")
+	t.Setenv("EDDY_CONTROL_TOKEN", token)
+	wantText(t, s.eddy(exitFailed, "eject", address, record), "not confirmed")
+	wantText(t, s.eddy(exitFailed, "eject", server.URL+"/without", record, "-y"), "serves no controls")
+	wantText(t, s.eddy(exitFailed, "eject", address, s.orders, "0@9", "-y"), "no stage holds")
+	wantText(t, s.eddy(0, "eject", address, s.orders, "0@0", "-y"), "ejected "+record)
+	s.WaitRecords(s.dlq, 1)
+	wantText(t, s.eddy(0, "dlq", "list", s.dlq), "ejected by an operator")
+}
+
+func TestStatusSaysWhenAnAddressIsNoPipelines(t *testing.T) {
+	t.Parallel()
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"status":"UP"}`)) }))
+	wantText(t, runEddy(t, exitFailed, "", "status", other.URL), "no pipeline's status")
+	other.Close()
+	wantText(t, runEddy(t, exitFailed, "", "status", other.URL), "check that the pipeline is running")
+}
