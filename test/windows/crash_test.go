@@ -125,7 +125,7 @@ func consumeWithKills(t *testing.T, random *rand.Rand, orders []order, kinds []s
 	}
 	produceUpTo(len(orders))
 	kill := j.start(t)
-	j.closeAll(broker, orders[len(orders)-1].Time)
+	j.closeAll(broker, slices.MaxFunc(orders, func(a, b order) int { return a.Time.Compare(b.Time) }).Time)
 	kill()
 
 	want, late := expect(t, written, kinds)
