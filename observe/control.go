@@ -94,6 +94,7 @@ func (m *Monitor) hold(paused bool) (code int, message string) {
 	for _, source := range m.latest.sources {
 		source.Hold(paused)
 	}
+	m.latest.Logger().Warn("an operator used a control", "paused", paused)
 	if paused {
 		return http.StatusOK, "paused; records already read will finish"
 	}
@@ -111,5 +112,6 @@ func (m *Monitor) eject(record string) (code int, message string) {
 	if !r.Eject(record) {
 		return http.StatusNotFound, fmt.Sprintf("no stage holds %q: it is done, belongs to another process, is not due yet, or is with a sink or failure handler", record)
 	}
+	r.Logger().Warn("an operator used a control", "ejected", record)
 	return http.StatusOK, fmt.Sprintf("ejected %s; it goes to its failure handlers as soon as no call is running for it", record)
 }

@@ -132,6 +132,8 @@ func (m *Monitor) addSteps(s *Status, r *run) {
 		}
 		m.checkStall(s, stage.LongestCall, fmt.Sprintf("a call in step %q", stage.Step))
 	}
+	after, running := r.LongestFusedCall()
+	m.checkStall(s, running, fmt.Sprintf("a function just after step %q", after))
 	slices.SortStableFunc(s.Records, func(a, b Record) int { return a.Since.Compare(b.Since) })
 }
 

@@ -38,12 +38,15 @@ func CauseOf(err error, stack string) Cause {
 	decode, _ := errors.AsType[*kafka.DecodeError](err)
 	return Cause{
 		Class:      fmt.Sprintf("%T", beneath(err, marks)),
-		CauseClass: fmt.Sprintf("%T", beneath(err, wrappers)),
+		CauseClass: CauseClass(err),
 		Message:    fmt.Sprint(err), // unlike err.Error(), this survives a panic
 		Stack:      stack,
 		Key:        decode != nil && decode.Key,
 	}
 }
+
+// CauseClass returns the [Cause.CauseClass] of err.
+func CauseClass(err error) string { return fmt.Sprintf("%T", beneath(err, wrappers)) }
 
 // beneath returns the first error whose type is not in skip.
 func beneath(err error, skip []reflect.Type) error {

@@ -1,11 +1,14 @@
 package filesink
 
 import (
+	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/sources/filesource"
 )
@@ -26,9 +29,27 @@ import (
 //
 // "truncated" is true if a line was too long for its source to keep.
 func DeadLetter(path string) flow.Sink[flow.Failure] {
-	return sink[flow.Failure]{open: appendTo(path), encode: func(f flow.Failure) ([]byte, error) {
+	return deadLetterSink{sink[flow.Failure]{open: appendTo(path), encode: func(f flow.Failure) ([]byte, error) {
 		return encode(newLetter(f, time.Now()))
-	}}
+	}}}
+}
+
+// A deadLetterSink counts its lines for observers.
+type deadLetterSink struct{ lines sink[flow.Failure] }
+
+func (s deadLetterSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Failure], error) {
+	writer, err := s.lines.Open(ctx, env)
+	send, info := writer.Send, link.Sink{DeadLetters: new(atomic.Int64)}
+	writer.Info = info
+	writer.Send = func(ctx context.Context, f flow.Failure, confirm func(error)) error {
+		return send(ctx, f, func(err error) {
+			if err == nil {
+				info.Wrote()
+			}
+			confirm(err)
+		})
+	}
+	return writer, err
 }
 
 type letter struct {

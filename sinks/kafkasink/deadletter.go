@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/client"
@@ -83,7 +84,7 @@ func (s deadLetterSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flo
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, fmt.Errorf("dead letters: %w", suggestCreating(err))
 	}
-	return handlerWriter(ctx, s.Cluster, env, topics, d.compose)
+	return handlerWriter(ctx, s.Cluster, env, topics, new(atomic.Int64), d.compose)
 }
 
 func topicsOf(sources []*link.Source) (topics []string) {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/eddy/eddy/flow"
@@ -22,6 +23,7 @@ type handler struct {
 	*outlet
 	address string
 	topics  directory
+	info    link.Sink
 }
 
 // A letter is a failed record, addressed and with its diagnostics.
@@ -32,16 +34,17 @@ type letter struct {
 }
 
 // handlerWriter opens a handler that writes the letter that compose makes of each failure.
+// deadLetters, unless nil, counts the writes.
 func handlerWriter(ctx context.Context, c kafka.Cluster, env flow.Env, topics map[string]client.Topic,
-	compose func(flow.Failure) (letter, error),
+	deadLetters *atomic.Int64, compose func(flow.Failure) (letter, error),
 ) (flow.Writer[flow.Failure], error) {
 	out, err := openOutlet(ctx, c, env, topics, true)
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, err
 	}
-	h := &handler{outlet: out, address: addressOf(c), topics: directory{cluster: c}}
+	h := &handler{outlet: out, address: addressOf(c), topics: directory{cluster: c}, info: link.Sink{Kafka: true, DeadLetters: deadLetters}}
 	h.topics.add(topics)
-	return flow.Writer[flow.Failure]{Close: out.close, Send: func(ctx context.Context, f flow.Failure, confirm func(error)) error {
+	return flow.Writer[flow.Failure]{Close: out.close, Info: h.info, Send: func(ctx context.Context, f flow.Failure, confirm func(error)) error {
 		l, err := compose(f)
 		if err != nil {
 			return err
@@ -78,13 +81,29 @@ func (h *handler) post(ctx context.Context, f flow.Failure, l letter, confirm fu
 		finish = posting.finish
 	}
 
-	l.Headers, _ = headers.Fit(l.Record, min(h.limits.record(to), posting.sizeLimit()))
+	l.Headers = fitHeaders(ctx, l.Record, min(h.limits.record(to), posting.sizeLimit()))
 	w := &write{topic: &l.Topic, partition: l.Partition, key: l.Key, value: l.Value, headers: l.Headers}
-	w.confirm = func(err error) { finish(h.review(l, posting, err)) }
+	w.confirm = func(err error) {
+		if err == nil {
+			h.info.Wrote()
+		}
+		finish(h.review(l, posting, err))
+	}
 	if err := h.write(ctx, w, to); err != nil {
 		w.confirm(err)
 	}
 	return nil
+}
+
+// fitHeaders returns r's headers within limit, with the observers' if there is room.
+func fitHeaders(ctx context.Context, r kafka.Record, limit int) []kafka.Header {
+	stamped := r
+	stamped.Headers = link.Stamp(ctx, r.Topic, r.Headers)
+	fitted, fits := headers.Fit(stamped, limit)
+	if !fits {
+		fitted, _ = headers.Fit(r, limit)
+	}
+	return fitted
 }
 
 // review returns the outcome of a write as the run should see it.

@@ -92,7 +92,6 @@ func addressOf(c kafka.Cluster) string {
 // write sends w to a topic, with the contract of [flow.Writer.Send]. An error that
 // is the record's own fault is permanent.
 func (o *outlet) write(ctx context.Context, w *write, to client.Topic) error {
-	w.headers = link.Stamp(ctx, w.headers)
 	if size, limit := headers.Size(w.record()), o.limits.record(to); size > limit {
 		return refusal(*w.topic, ck.NewError(ck.ErrMsgSizeTooLarge, fmt.Sprintf("the record takes %d bytes, and the limit is %d", size, limit), false))
 	}
@@ -112,6 +111,15 @@ func (o *outlet) write(ctx context.Context, w *write, to client.Topic) error {
 		return refusal(*w.topic, err)
 	}
 	return err
+}
+
+// stamp adds the observers' headers to w, unless they would make it too large.
+func (o *outlet) stamp(ctx context.Context, w *write, to client.Topic) {
+	plain := w.headers
+	w.headers = link.Stamp(ctx, *w.topic, plain)
+	if len(w.headers) > 0 && headers.Size(w.record()) > o.limits.record(to) {
+		w.headers = plain
+	}
 }
 
 func (o *outlet) close(ctx context.Context) error {

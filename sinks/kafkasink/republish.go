@@ -42,7 +42,7 @@ func (s republishSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, err
 	}
-	return handlerWriter(ctx, s.Cluster, env, topics, func(f flow.Failure) (letter, error) {
+	return handlerWriter(ctx, s.Cluster, env, topics, nil, func(f flow.Failure) (letter, error) {
 		r, ok := originOf(f)
 		if !ok || sourceOf(sources, r) == nil || retry.IsPermanent(f.Err) || headers.Republished(r.Headers) >= s.times {
 			return letter{}, flow.ErrDecline

@@ -80,7 +80,7 @@ func (s retrySink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Fai
 	if err != nil {
 		return flow.Writer[flow.Failure]{}, fmt.Errorf("retry topics: %w", err)
 	}
-	return handlerWriter(ctx, s.Cluster, env, topics, func(f flow.Failure) (letter, error) { return s.compose(sources, f) })
+	return handlerWriter(ctx, s.Cluster, env, topics, nil, func(f flow.Failure) (letter, error) { return s.compose(sources, f) })
 }
 
 func hasRetryTopics(s *link.Source) bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/retry"
 )
@@ -72,7 +73,7 @@ func (s sink[T]) Open(ctx context.Context, env flow.Env) (flow.Writer[T], error)
 	}
 
 	to := found[s.topic]
-	return flow.Writer[T]{Close: out.close, Send: func(ctx context.Context, v T, confirm func(error)) error {
+	return flow.Writer[T]{Close: out.close, Info: link.Sink{Kafka: true}, Send: func(ctx context.Context, v T, confirm func(error)) error {
 		w := &write{topic: &s.topic, partition: anyPartition, confirm: confirm}
 		if err := s.encode(ctx, v, w); err != nil {
 			return err
@@ -80,6 +81,7 @@ func (s sink[T]) Open(ctx context.Context, env flow.Env) (flow.Writer[T], error)
 		for _, edit := range edits {
 			edit(ctx, v, w)
 		}
+		out.stamp(ctx, w, to)
 		return out.write(ctx, w, to)
 	}}, nil
 }

@@ -121,7 +121,7 @@ func TestEveryWriteIsStamped(t *testing.T) {
 	b := kafkatest.New(t)
 	in, out := b.TopicWithDLQ("in", 1), b.Topic("out", 1)
 	tracer := flow.Hooks{Attempt: func(ctx context.Context, step string) (context.Context, func(error)) {
-		return link.WithStamper(ctx, func(_ context.Context, hs []kafka.Header) []kafka.Header {
+		return link.WithStamper(ctx, func(_ context.Context, _ string, hs []kafka.Header) []kafka.Header {
 			return append([]kafka.Header{{Key: "span", Value: []byte(step)}}, hs...)
 		}), nil
 	}}

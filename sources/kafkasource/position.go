@@ -38,6 +38,7 @@ func (p *poller) findPositions(ids []TopicPartition, starts map[TopicPartition]i
 			return positions, true
 		}
 		p.report("finding where to start", err)
+		p.counts.polled.Store(time.Now().UnixNano()) // an outage is no stall
 		sleep(p.reading, retryPause)
 	}
 	return nil, false

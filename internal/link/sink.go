@@ -1,0 +1,18 @@
+package link
+
+import "sync/atomic"
+
+// A Sink is what one of our sinks tells observers, as its [flow.Writer.Info].
+type Sink struct {
+	// Kafka is true if it writes to Kafka.
+	Kafka bool
+	// DeadLetters counts those written. It is nil unless it is a dead-letter sink.
+	DeadLetters *atomic.Int64
+}
+
+// Wrote notes that a write was confirmed.
+func (s Sink) Wrote() {
+	if s.DeadLetters != nil {
+		s.DeadLetters.Add(1)
+	}
+}
