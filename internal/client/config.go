@@ -72,6 +72,10 @@ func ProducerConfig(c kafka.Cluster) (*ck.ConfigMap, error) {
 		"partitioner":        "murmur2_random",
 		"message.timeout.ms": "0",
 		"message.max.bytes":  strconv.Itoa(DefaultMaxMessageBytes),
+		// A broker checks no sequence number on a producer's first batch for a
+		// partition. Should that batch fail and a second succeed, the client would
+		// report both as written.
+		maxInFlight: "1",
 		// The client's defaults for these two allocate 22 MB.
 		"go.events.channel.size":    4096,
 		"go.produce.channel.size":   1,

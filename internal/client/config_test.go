@@ -64,7 +64,7 @@ func TestUnsafePropertiesAreRefusedUnderEveryName(t *testing.T) {
 			go.events.channel.enable=true bootstrap.servers=b:1 log.queue=false sasl.jaas.config=x`},
 		{ProducerConfig, `acks=1 request.required.acks=0 topic.acks=1 {topic}.acks=1 default.topic.config.acks=1 default.topic.config=acks
 			enable.idempotence=false message.timeout.ms=300000 delivery.timeout.ms=1 retries=3 delivery.report.only.error=true
-			transactional.id=t enable.gapless.guarantee=true go.delivery.reports=false Linger.ms=1`},
+			transactional.id=t enable.gapless.guarantee=true max.in.flight=5 go.delivery.reports=false Linger.ms=1`},
 	} {
 		for property := range strings.FieldsSeq(c.properties) {
 			name, _, _ := strings.Cut(property, "=")

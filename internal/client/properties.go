@@ -5,11 +5,13 @@ import (
 	"strings"
 )
 
+const maxInFlight = "max.in.flight.requests.per.connection"
+
 // aliases maps each of librdkafka's second names to the one used here. With
 // both in one configuration, the winner would depend on map order.
 var aliases = map[string]string{
 	"metadata.broker.list":      "bootstrap.servers",
-	"max.in.flight":             "max.in.flight.requests.per.connection",
+	"max.in.flight":             maxInFlight,
 	"sasl.mechanism":            "sasl.mechanisms",
 	"max.partition.fetch.bytes": "fetch.message.max.bytes",
 	"auto.commit.enable":        "enable.auto.commit",
@@ -31,8 +33,8 @@ var (
 		queued.max.messages.kbytes queued.min.messages session.timeout.ms share.acknowledgement.mode`)
 	producerOnly = strings.Fields(`
 		acks batch.num.messages batch.size compression.level compression.type delivery.report.only.error
-		enable.gapless.guarantee enable.idempotence linger.ms message.timeout.ms partitioner
-		produce.offset.report queue.buffering.backpressure.threshold queue.buffering.max.kbytes
+		enable.gapless.guarantee enable.idempotence linger.ms max.in.flight.requests.per.connection
+		message.timeout.ms partitioner produce.offset.report queue.buffering.backpressure.threshold queue.buffering.max.kbytes
 		queue.buffering.max.messages queuing.strategy request.timeout.ms retries
 		sticky.partitioning.linger.ms transaction.timeout.ms transactional.id`)
 	classicOnly = []string{"session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy", "group.protocol.type"}
@@ -73,6 +75,7 @@ var guarded = map[string]struct {
 	"enable.idempotence":         {on, "the client's retries could repeat and reorder records; remove it"},
 	"message.timeout.ms":         {[]string{"0"}, "an outage would fail healthy records instead of being waited out; remove it"},
 	"retries":                    {[]string{"2147483647"}, "an outage would fail healthy records instead of being waited out; remove it"},
+	maxInFlight:                  {[]string{"1"}, "a failed write could be reported as written when the next one succeeds; remove it"},
 	"queuing.strategy":           {[]string{"fifo"}, "records would be reordered; remove it"},
 	"enable.gapless.guarantee":   {off, "one rejected record would stop all the others; remove it"},
 	"delivery.report.only.error": {off, "no write would ever be confirmed; remove it"},

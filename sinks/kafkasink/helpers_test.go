@@ -3,6 +3,7 @@ package kafkasink_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -24,7 +25,10 @@ import (
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // the tests mostly wait for a broker
+	goleak.VerifyTestMain(m)
+}
 
 const patience = 15 * time.Second
 

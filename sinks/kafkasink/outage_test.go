@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
@@ -232,5 +233,32 @@ func TestARecordThatExpandsPastTheClientsLimitStopsTheRun(t *testing.T) {
 	}
 	if got := len(b.WaitRecords(topic+".DLQ", 1)[0].Value); got != 2<<20 {
 		t.Errorf("the dead letter has %d bytes", got)
+	}
+}
+
+// A broker takes any sequence number from a producer that is new to a partition,
+// unless the partition is empty. A second batch can then succeed after the first
+// has failed, which the client takes for proof that the first was written too.
+func TestAProducersFirstBatchIsNotLostBehindItsSecond(t *testing.T) {
+	t.Parallel()
+	for _, err := range []*kerr.Error{kerr.NotEnoughReplicas, kerr.NotLeaderForPartition, kerr.RequestTimedOut} {
+		t.Run(err.Message, func(t *testing.T) {
+			t.Parallel()
+			b := newFaulty(t, testbroker.Config{})
+			topic, c := b.Topic("out", 1), b.Cluster()
+			c.Properties["batch.num.messages"] = "2"
+			b.ProduceValues(topic, "earlier")
+			// Slow to answer, so that there is time to send the second batch.
+			fake := b.server.Fake()
+			fake.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+				fake.DropControl()
+				fake.SleepControl(func() { time.Sleep(50 * time.Millisecond) })
+				return nil, nil, false
+			})
+			b.refuse(topic, err, 1)
+			records := numbered(8, 0)
+			mustRun(t, flow.Of(records...).To(kafkasink.New(c, topic)).Stream)
+			wantEqual(t, "written", labels(b.Records(topic))[1:], labels(records))
+		})
 	}
 }
