@@ -1,4 +1,4 @@
-.PHONY: test-interop
+.PHONY: test-interop test-serdes
 
 SPRING_JARS := $(CACHE)/spring-jars-$(firstword $(shell cksum test/interop/spring/pom.xml))
 
@@ -12,3 +12,7 @@ $(SPRING_JARS):
 		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
 		-DincludeScope=runtime -DoutputDirectory=$@.part
 	mv $@.part $@
+
+# With -mod=mod, the module follows the versions in eddy's own go.mod.
+test-serdes: ## Test the Schema Registry decoders with confluent's Avro and Protobuf serdes
+	go -C test/serdes test -mod=mod -race -count=1 -timeout 5m $(TESTFLAGS) ./...
