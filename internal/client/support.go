@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -37,7 +38,7 @@ func (s *support) start(client tokenTaker, log *slog.Logger) {
 	writer.Go(func() {
 		ctx := context.Background()
 		for e := range s.logs {
-			if level := logLevel(e.Level); log.Enabled(ctx, level) {
+			if level := logLevel(e); log.Enabled(ctx, level) {
 				log.Log(ctx, level, "kafka client", "client", e.Name, "tag", e.Tag, "detail", s.secrets.Scrub(e.Message))
 			}
 		}
@@ -66,10 +67,22 @@ func (s *support) stopTokens() {
 	}
 }
 
+// routine holds, by tag, a phrase of each alarm that asks nothing of the user.
+var routine = map[string]string{
+	// The sinks choose this property, and carry on after the halt that it causes.
+	"CONFWARN": "enable.gapless.guarantee is experimental",
+	"FATAL":    "unable to satisfy gap-less guarantee",
+	// A cluster's first producer waits a moment for its id.
+	"GETPID": "Coordinator load in progress",
+}
+
 // logLevel maps a syslog level. librdkafka logs each lost connection as an
 // error, though it reconnects by itself; here that is a warning.
-func logLevel(syslog int) slog.Level {
-	switch {
+func logLevel(e ck.LogEvent) slog.Level {
+	if phrase, ok := routine[e.Tag]; ok && strings.Contains(e.Message, phrase) {
+		return slog.LevelDebug
+	}
+	switch syslog := e.Level; {
 	case syslog <= 2:
 		return slog.LevelError
 	case syslog <= 4:
