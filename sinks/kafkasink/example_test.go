@@ -11,6 +11,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -121,6 +122,22 @@ func ExampleDeadLetter_replyOnFailure() {
 	// Output:
 	// replies[0]@0 {"status":"FAILED"}
 	// orders.DLQ[0]@0 {"id":"a1"} 10 attempts: card declined
+}
+
+func ExampleDeadLetter_reading() {
+	cluster, show := embedded(`garbage`)
+	check(kafkasource.New(cluster, "billing", []string{"orders"}, kafkasource.StopAtEnd()).
+		TryMap(kafka.DecodeJSON[Order]).Named("decode").
+		OnErrorResume(kafkasink.DeadLetter(cluster, kafkasink.CreateTopics())).
+		Run(context.Background(), quiet))
+
+	alerts := kafkasource.New(cluster, "alerts", []string{"orders.DLQ"}, kafkasource.StopAtEnd()).
+		Map(deadletter.Parse).
+		Tap(func(l deadletter.Letter) { fmt.Printf("failed in %q on attempt %d\n", l.Step, l.Attempts) })
+	check(alerts.Run(context.Background(), quiet))
+
+	show("")
+	// Output: failed in "decode" on attempt 1
 }
 
 func ExampleRoute() {

@@ -60,6 +60,9 @@ type tiered struct {
 	broker       *kafkatest.Broker
 	topic, group string
 	delays       []time.Duration
+	// If stepwise, each failed delivery pauses the source until the test resumes it.
+	stepwise bool
+	pause    kafkasource.Switch
 }
 
 func newTiered(b *kafkatest.Broker, topic string, partitions int32, delays ...time.Duration) *tiered {
@@ -72,33 +75,48 @@ func newTiered(b *kafkatest.Broker, topic string, partitions int32, delays ...ti
 
 func (p *tiered) tier(i int) string { return fmt.Sprintf("%s.%s.retry-%d", p.topic, p.group, i) }
 
+func (p *tiered) source() flow.Stream[kafka.Record] {
+	return kafkasource.New(p.broker.QuickGroupCluster(), p.group, []string{p.topic},
+		kafkasource.RetryTopics(p.delays...), kafkasource.PausedBy(&p.pause))
+}
+
 func (p *tiered) stream() flow.Stream[int] {
-	c := p.broker.QuickGroupCluster()
-	return kafkasource.New(c, p.group, []string{p.topic}, kafkasource.RetryTopics(p.delays...)).
-		Map(size).
-		Do(p.step).RetryWithBackoff(retry.Fixed(time.Millisecond).Retries(2)).
-		OnErrorResume(kafkasink.RetryLater(c)).
+	return p.retrying(retry.Fixed(time.Millisecond).Retries(2))
+}
+
+func (p *tiered) retrying(inPlace retry.Policy) flow.Stream[int] {
+	c := p.broker.Cluster()
+	return p.source().Map(size).
+		Do(p.step).RetryWithBackoff(inPlace).
+		OnErrorResume(kafkasink.RetryLater(c), flow.When(func(flow.Failure) bool {
+			if p.stepwise {
+				p.pause.Pause()
+			}
+			return true
+		})).
 		OnErrorResume(kafkasink.DeadLetter(c))
+}
+
+// disturbances replace a run with another of the same stream.
+var disturbances = map[string]func(*testing.T, *tiered, flow.Stream[int], running) running{
+	"restart": func(t *testing.T, _ *tiered, s flow.Stream[int], r running) running {
+		r.stop(t)
+		return start(t, s)
+	},
+	"rebalance": func(t *testing.T, p *tiered, s flow.Stream[int], r running) running {
+		next := start(t, s)
+		p.broker.WaitMembers(p.group, 2)
+		r.stop(t)
+		return next
+	},
 }
 
 func TestAHopelessRecordGoesThroughEveryTierOnce(t *testing.T) {
 	t.Parallel()
-	for name, disturb := range map[string]func(*testing.T, *tiered, running) running{
-		"undisturbed": func(_ *testing.T, _ *tiered, r running) running { return r },
-		"restarted in each": func(t *testing.T, p *tiered, r running) running {
-			r.stop(t)
-			return start(t, p.stream())
-		},
-		"rebalanced in each": func(t *testing.T, p *tiered, r running) running {
-			next := start(t, p.stream())
-			p.broker.WaitMembers(p.group, 2)
-			r.stop(t)
-			return next
-		},
-	} {
+	for _, name := range []string{"undisturbed", "restart", "rebalance"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const delay = 1500 * time.Millisecond
+			const delay = time.Second
 			b := kafkatest.New(t)
 			p := newTiered(b, b.TopicWithDLQ("orders", 2), 2, delay, delay, delay)
 			bad := b.ProduceTo(p.topic, 1, kafka.Record{
@@ -106,12 +124,16 @@ func TestAHopelessRecordGoesThroughEveryTierOnce(t *testing.T) {
 				Headers: []kafka.Header{{Key: "own", Value: []byte{0xfe}}},
 			})[0]
 
+			disturb := disturbances[name]
+			p.stepwise = disturb != nil
 			r := start(t, p.stream())
-			for i := range p.delays {
-				b.WaitRecords(p.tier(i), 1)
-				r = disturb(t, p, r)
+			for _, next := range []string{p.tier(0), p.tier(1), p.tier(2), p.topic + ".DLQ"} {
+				b.WaitRecords(next, 1)
+				if disturb != nil {
+					r = disturb(t, p, p.stream(), r)
+					p.pause.Resume()
+				}
 			}
-			b.WaitRecords(p.topic+".DLQ", 1)
 			b.WaitCaughtUp(p.group, p.tier(2))
 			r.stop(t)
 
@@ -135,6 +157,36 @@ func TestAHopelessRecordGoesThroughEveryTierOnce(t *testing.T) {
 					t.Errorf("%s holds %v, the first with value %q and %+v", topic, hops, hop.Value, info)
 				}
 			}
+		})
+	}
+}
+
+func TestAnInterruptedDeliveryIsRepeatedInItsOwnTier(t *testing.T) {
+	t.Parallel()
+	for name, disturb := range disturbances {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := kafkatest.New(t)
+			p := newTiered(b, b.TopicWithDLQ("orders", 2), 2, time.Millisecond)
+			b.Produce(p.topic, kafka.Record{Key: []byte("bad")})
+			// The first call of each delivery is followed by a wait that only a disturbance ends.
+			stream := p.retrying(retry.Fixed(0).Retries(0).Choose(func(int, error) (retry.Policy, bool) {
+				return retry.Fixed(time.Hour), len(p.of("bad"))%2 == 1
+			}))
+
+			r := start(t, stream)
+			for _, calls := range []int{1, 3} {
+				eventually(t, "the record waits in place", func() bool { return len(p.of("bad")) >= calls })
+				r = disturb(t, p, stream, r)
+			}
+			b.WaitCaughtUp(p.group, p.tier(0))
+
+			var deliveries []int
+			for _, c := range p.of("bad") {
+				deliveries = append(deliveries, c.Delivery)
+			}
+			wantEqual(t, "deliveries", deliveries, []int{1, 1, 2, 2})
+			wantEqual(t, "retry records, dead letters", []int{len(b.Records(p.tier(0))), len(b.Records(p.topic + ".DLQ"))}, []int{1, 1})
 		})
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/kafka"
-	"github.com/eddy/eddy/retry"
 )
 
 // Republish returns a failure handler that sends a failed record to the end of its
@@ -17,9 +16,9 @@ import (
 // before the one it depends on; there is no delay, and key order is given up.
 //
 // Other eddy groups skip the copies, but consumers not built on eddy see them. It
-// declines a [retry.Permanent] error, a record that has used up its times, and a
-// failure with no Kafka record behind it: follow it with [DeadLetter]. It is an
-// error at start unless a source reads from c.
+// declines a permanent error, [flow.ErrEjected], a record that has used up its
+// times, and a failure with no Kafka record behind it: follow it with [DeadLetter].
+// It is an error at start unless a source reads from c.
 func Republish(c kafka.Cluster, times int) flow.Sink[flow.Failure] { return republishSink{c, times} }
 
 type republishSink struct {
@@ -44,7 +43,7 @@ func (s republishSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow
 	}
 	return handlerWriter(ctx, s.Cluster, env, topics, nil, func(f flow.Failure) (letter, error) {
 		r, ok := originOf(f)
-		if !ok || sourceOf(sources, r) == nil || retry.IsPermanent(f.Err) || headers.Republished(r.Headers) >= s.times {
+		if !ok || sourceOf(sources, r) == nil || isFinal(f.Err) || headers.Republished(r.Headers) >= s.times {
 			return letter{}, flow.ErrDecline
 		}
 		r.Headers = headers.Republish(r, diagnose(f, r))

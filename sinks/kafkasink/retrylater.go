@@ -19,8 +19,9 @@ import (
 // its source's retry topics. After that topic's delay the whole pipeline runs on it
 // again. Later records with its key do not wait, so this gives up key order.
 //
-// It declines a [retry.Permanent] error, a record that has been through every retry
-// topic, and a failure with no Kafka record behind it: follow it with [DeadLetter].
+// It declines a [retry.Permanent] error, [flow.ErrEjected], a record that has been
+// through every retry topic, and a failure with no Kafka record behind it: follow
+// it with [DeadLetter].
 // It is an error at start unless a source on c has kafkasource.RetryTopics.
 func RetryLater(c kafka.Cluster, opts ...RetryOption) flow.Sink[flow.Failure] {
 	return retrySink{c, slices.Clone(opts)}
@@ -91,7 +92,7 @@ func hasRetryTopics(s *link.Source) bool {
 func (s retrySink) compose(sources []*link.Source, f flow.Failure) (letter, error) {
 	r, ok := originOf(f)
 	source := sourceOf(sources, r)
-	if !ok || source == nil || retry.IsPermanent(f.Err) {
+	if !ok || source == nil || isFinal(f.Err) {
 		return letter{}, flow.ErrDecline
 	}
 	tiers := source.RetryTiers(r.Topic)
@@ -104,3 +105,6 @@ func (s retrySink) compose(sources []*link.Source, f flow.Failure) (letter, erro
 	r.Topic = tier.Topic
 	return letter{Record: r}, nil
 }
+
+// isFinal reports whether a record that failed with err is not to come back.
+func isFinal(err error) bool { return retry.IsPermanent(err) || errors.Is(err, flow.ErrEjected) }
