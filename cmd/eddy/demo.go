@@ -1,9 +1,13 @@
 package main
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -12,15 +16,17 @@ import (
 	"github.com/eddy/eddy/cmd/eddy/internal/demo"
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/kafka/kafkatest"
+	"github.com/eddy/eddy/observe"
 )
 
 const demoGuide = `A made-up shop is billing orders on an embedded broker, and some orders fail.
 Nothing is saved. In another terminal, try:
 
-  export EDDY_BROKERS=%s
+  export EDDY_BROKERS=%s EDDY_CONTROL_TOKEN=%s
   eddy dlq summary orders.DLQ
   eddy dlq replay orders.DLQ --text "timed out"
   eddy lag billing --watch
+  eddy status %s
 
 `
 
@@ -52,11 +58,17 @@ console. It needs no Kafka, and saves nothing.`,
 		if err := demo.Prepare(cmd.Context(), cluster); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), demoGuide, cluster.Brokers)
+		monitor, token := observe.NewMonitor("shop"), rand.Text()
+		status, err := serveMonitor(monitor, token)
+		if err != nil {
+			return err
+		}
+		defer status.Close()
+		fmt.Fprintf(cmd.OutOrStdout(), demoGuide, cluster.Brokers, token, status.Addr)
 
 		parts, ctx := errgroup.WithContext(cmd.Context())
 		parts.Go(func() error {
-			if err := demo.Run(ctx, cluster, flow.Logger(slog.New(slog.DiscardHandler))); !errors.Is(err, ctx.Err()) {
+			if err := demo.Run(ctx, cluster, flow.Observe(monitor), flow.Logger(slog.New(slog.DiscardHandler))); !errors.Is(err, ctx.Err()) {
 				return err
 			}
 			return nil
@@ -67,4 +79,22 @@ console. It needs no Kafka, and saves nothing.`,
 		return parts.Wait()
 	}
 	return cmd
+}
+
+// serveMonitor serves status and eject on a free loopback port, until the server is closed.
+func serveMonitor(monitor *observe.Monitor, token string) (*http.Server, error) {
+	controls, err := monitor.Controls(token)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /", monitor)
+	mux.Handle("POST /", controls)
+	server := &http.Server{Addr: listener.Addr().String(), Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }()
+	return server, nil
 }

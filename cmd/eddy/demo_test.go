@@ -65,6 +65,7 @@ func TestTheDemoBillsWhatIsReplayedFromItsOutage(t *testing.T) {
 	t.Parallel()
 	printed := serve(t, "demo")
 	wantText(t, get(t, after("console is at ", printed)+"/topics/orders.DLQ/letters?text=customer"), "has no customer")
+	wantText(t, runEddy(t, 0, "", "status", after("eddy status ", printed)), "Pipeline shop")
 
 	b := kafkatest.Attach(t, kafka.Cluster{Brokers: after("EDDY_BROKERS=", printed)})
 	for _, r := range b.Records("orders.DLQ") {
