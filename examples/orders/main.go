@@ -27,7 +27,6 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
-	"github.com/eddy/eddy/sources/filesource"
 	"github.com/eddy/eddy/sources/kafkasource"
 )
 
@@ -77,6 +76,15 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	if o.verbose {
 		s.log = flow.Logger(slog.Default())
 	}
+	var lines []string
+	if o.input != "" {
+		if lines, err = s.readOrders(ctx, o.input); err != nil {
+			return err
+		}
+	} else if o.brokers == "" || !o.follow {
+		lines, s.payments.spiteful = madeUpOrders(), true
+	}
+
 	if o.brokers == "" {
 		broker, err := kafkatest.Start()
 		if err != nil {
@@ -91,12 +99,6 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	}
 	defer s.reader.Close()
 
-	lines := flow.Of[string]()
-	if o.input != "" {
-		lines = filesource.New(o.input).Map(func(line filesource.Line) string { return line.Text })
-	} else if o.brokers == "" || !o.follow {
-		lines, s.payments.spiteful = flow.Of(madeUpOrders()...), true
-	}
 	written, known, err := s.load(ctx, lines)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -57,6 +58,23 @@ func TestMadeUpOrdersShowEachKindOfFailure(t *testing.T) {
 	)
 }
 
+func TestAFileThatIsNotJSONLinesIsRefusedWithTheFix(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		"[\n  {\n    \"id\": \"a\"\n  }\n]": "no array around them",
+		`{"id":"a"}` + "\r" + `{"id":"b"}`:  "save it with LF or CRLF",
+		"id,quantity\na,1":                  "is a JSON object",
+	} {
+		path := filepath.Join(t.TempDir(), "orders.jsonl")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if err := run(t.Context(), options{input: path}, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want an error with %q", text, err, want)
+		}
+	}
+}
+
 const repaired = `{"id":"b","invoice":"1","quantity":1,"unit_price":10,"customer":"7"}`
 
 func TestAFileIsBilledOnceHoweverOftenItIsRun(t *testing.T) {
@@ -64,9 +82,9 @@ func TestAFileIsBilledOnceHoweverOftenItIsRun(t *testing.T) {
 	b := kafkatest.New(t)
 	o := options{input: filepath.Join(t.TempDir(), "orders.jsonl"), brokers: b.Cluster().Brokers, prefix: b.Name("shop") + "."}
 	lines := strings.Join([]string{
-		"\ufeff" + `{"id":"hopeless-a","invoice":"1","quantity":6,"unit_price":2.55,"customer":"7"}`,
+		"\ufeff" + `{"id":"hopeless-a","invoice":"1","quantity":6.0,"unit_price":2.55,"customer":"7"}`,
 		strings.Replace(repaired, `"7"`, "null", 1),
-		`{"id":"c","invoice":"C2","quantity":-1,"unit_price":0.29,"customer":"7"}`,
+		`{"id":"c","invoice":"C2","quantity":-1,"unit_price":"0.29","customer":"7"}`,
 		`{"id":"d","invoice":"3","unit_price":1,"customer":"7"}`,
 		"",
 		"not JSON",

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"math"
 	"time"
@@ -15,11 +16,11 @@ import (
 
 // An Order is one line of an order. Its record's key is its invoice number.
 type Order struct {
-	ID        string   `json:"id"`
-	Invoice   string   `json:"invoice"`
-	Customer  string   `json:"customer"`
-	Quantity  *int64   `json:"quantity"`   // negative for a cancellation
-	UnitPrice *float64 `json:"unit_price"` // in pounds
+	ID        string      `json:"id"`
+	Invoice   string      `json:"invoice"`
+	Customer  string      `json:"customer"`
+	Quantity  json.Number `json:"quantity"`   // negative for a cancellation
+	UnitPrice json.Number `json:"unit_price"` // in pounds
 }
 
 // An Invoice is what was billed for one order line.
@@ -53,13 +54,15 @@ func (s *shop) charge(ctx context.Context, o Order) (Invoice, error) {
 }
 
 func (o Order) price() (int64, error) {
+	quantity, quantityErr := o.Quantity.Float64()
+	pounds, poundsErr := o.UnitPrice.Float64()
 	switch {
-	case o.ID == "" || o.Quantity == nil || o.UnitPrice == nil:
+	case o.ID == "" || quantityErr != nil || poundsErr != nil:
 		return 0, errors.New("the order lacks its id, quantity or unit_price")
 	case o.Customer == "":
 		return 0, errors.New("the order has no customer")
 	}
-	pence := math.Round(float64(*o.Quantity) * *o.UnitPrice * 100)
+	pence := math.Round(quantity * pounds * 100)
 	if math.Abs(pence) > 1e12 {
 		return 0, errors.New("the order is for more than 10 billion pounds")
 	}
