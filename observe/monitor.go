@@ -156,12 +156,10 @@ func (m *Monitor) addSources(s *Status, r *run) {
 
 func partitionOf(p link.PartitionStatus) Partition {
 	partition := Partition{
-		Topic: p.Topic, Partition: p.Partition, Position: p.Position, End: p.End, Lag: -1,
+		Topic: p.Topic, Partition: p.Partition, Position: p.Position, End: p.End,
 		Unsettled: p.Unsettled, OldestSince: p.OldestSince, Paused: p.Paused,
 	}
-	if p.Position >= 0 && p.End >= 0 {
-		partition.Lag = max(0, p.End-p.Position)
-	}
+	partition.Lag, _ = p.Lag()
 	if p.Oldest >= 0 {
 		partition.Oldest = fmt.Sprintf("%s[%d]@%d", p.Topic, p.Partition, p.Oldest)
 	}

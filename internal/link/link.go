@@ -80,3 +80,11 @@ type PartitionStatus struct {
 	// Paused lists why it is not fetched: "credit", "application", "operator", "end" or "stopping".
 	Paused []string
 }
+
+// Lag returns how far the partition's position is from its end.
+func (p PartitionStatus) Lag() (records int64, known bool) {
+	if p.Position < 0 || p.End < 0 {
+		return -1, false
+	}
+	return max(0, p.End-p.Position), true
+}
