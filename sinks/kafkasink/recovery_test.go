@@ -283,7 +283,7 @@ func TestOnlyTheFailingRecordOfAKeyIsDeadLettered(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, "handled", slices.Sorted(slices.Values(labels(handled))), []string{"1", "2", "3", "4", "5"})
+	wantEqual(t, "handled", sortedLabels(handled), []string{"1", "2", "3", "4", "5"})
 	wantEqual(t, "dead letters", labels(b.Records(topic+".DLQ")), []string{"0"})
 	b.WaitCommit(group, topic, 0, 6)
 }

@@ -32,7 +32,7 @@ func writeAmong(t *testing.T, b *kafkatest.Broker, c kafka.Cluster, topic string
 		}
 	}
 	wantEqual(t, "written", labels(b.Records(topic)), wantGood)
-	wantEqual(t, "failed", slices.Sorted(slices.Values(labels(failed.inputs()))), slices.Sorted(slices.Values(wantBad)))
+	wantEqual(t, "failed", sortedLabels(failed.inputs()), slices.Sorted(slices.Values(wantBad)))
 	for _, f := range failed.failures {
 		if !retry.IsPermanent(f.Err) {
 			t.Errorf("%v is not permanent", f.Err)
