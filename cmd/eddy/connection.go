@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,10 +19,11 @@ import (
 type connection struct {
 	brokers, file string
 	properties    []string
+	root          *cobra.Command
 }
 
 func addConnectionFlags(root *cobra.Command) *connection {
-	c := &connection{}
+	c := &connection{root: root}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&c.brokers, "brokers", "b", "", "`host:port` of one or more brokers (default $EDDY_BROKERS, or localhost:9092)")
 	flags.StringVarP(&c.file, "config", "F", "", "`file` of librdkafka properties, as for kcat")
@@ -44,6 +47,7 @@ func (c *connection) cluster() (cluster kafka.Cluster, err error) {
 		if cluster, err = kafka.LoadCluster(c.file); err != nil {
 			return cluster, err
 		}
+		c.warnOfQuotes(cluster.Properties)
 	}
 	for i, property := range c.properties {
 		switch name, value, ok := strings.Cut(property, "="); {
@@ -57,6 +61,15 @@ func (c *connection) cluster() (cluster kafka.Cluster, err error) {
 	}
 	cluster.Brokers = cmp.Or(c.brokers, cluster.Brokers, os.Getenv("EDDY_BROKERS"), "localhost:9092")
 	return cluster, nil
+}
+
+// warnOfQuotes does not remove them, because a password may have them.
+func (c *connection) warnOfQuotes(properties map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		if v := properties[name]; len(v) > 1 && (v[0] == '"' || v[0] == '\'') && v[len(v)-1] == v[0] {
+			c.root.PrintErrf("Warning: The quotes around %s count as part of its value; remove them from the file unless that is meant.\n", name)
+		}
+	}
 }
 
 func (c *connection) open(ctx context.Context, topic string) (*deadletter.Queue, error) {

@@ -138,8 +138,13 @@ func TestPropertiesComeFromTheFileAndThenFromFlags(t *testing.T) {
 	file := writeFile(t, content)
 	wantText(t, runEddy(t, 0, "", "dlq", "list", s.dlq, "-F", file), "boom")
 
-	got := runEddy(t, exitFailed, "", "dlq", "list", s.dlq, "-F", file, "-X", "sasl.password=hunter2")
-	if wantText(t, got, "login", "credentials"); strings.Contains(got, "hunter2") {
-		t.Errorf("the password is shown: %s", got)
+	for want, flags := range map[string][]string{
+		"credentials":                 {"-F", file, "-X", "sasl.password=hunter2"},
+		"quotes around sasl.password": {"-F", writeFile(t, content+`sasl.password="hunter2"`)},
+	} {
+		got := runEddy(t, exitFailed, "", append([]string{"dlq", "list", s.dlq}, flags...)...)
+		if wantText(t, got, "login", want); strings.Contains(got, "hunter2") {
+			t.Errorf("the password is shown: %s", got)
+		}
 	}
 }
