@@ -36,7 +36,7 @@ lag that eddy has already processed, beyond a record that is still unsettled.`,
 			g, err := group.Describe(ctx, cluster, args[0])
 			switch {
 			case !first && ctx.Err() != nil:
-				return nil
+				return nil //nolint:nilerr // An interruption is how a watch ends.
 			case !first && err != nil: // a watch outlasts an outage
 				cmd.PrintErrln("eddy:", show.Error(err))
 				err = nil

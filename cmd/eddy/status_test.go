@@ -27,7 +27,7 @@ func TestStatusNamesAStuckRecordAndEjectDeadLettersIt(t *testing.T) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/with/", monitor)
-	mux.Handle("/with/eject", controls)
+	mux.Handle("/with/control/", controls)
 	mux.Handle("/without/", monitor)
 	server := httptest.NewServer(mux)
 	defer server.Close()

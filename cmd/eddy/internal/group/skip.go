@@ -157,7 +157,7 @@ func (s *Skip) deadLetter(reason string) error {
 	}
 	dead := kafka.Record{
 		Topic: s.DeadLetters, Partition: s.origin.Partition, Key: s.Record.Key, Value: s.Record.Value,
-		Headers: headers.DeadLetter(s.Record, headers.Failure{Cause: headers.Cause{Class: "eddy.Skipped", Message: message}}, false),
+		Headers: headers.DeadLetter(s.Record, headers.Failure{Class: "eddy.Skipped", Message: message}, false),
 	}
 	if int(dead.Partition) >= s.partitions {
 		dead.Partition = browse.AnyPartition

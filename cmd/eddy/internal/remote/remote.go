@@ -60,7 +60,7 @@ func (p Pipeline) Status(ctx context.Context) (status observe.Status, sent json.
 
 // Eject asks the pipeline to give up on a record, and returns its answer.
 func (p Pipeline) Eject(ctx context.Context, token, record string) (string, error) {
-	at := p.base.JoinPath("eject")
+	at := p.base.JoinPath("control", "eject")
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, at.String(), strings.NewReader(url.Values{"record": {record}}.Encode()))
 	if err != nil {
 		return "", err
