@@ -32,6 +32,7 @@ func TestOneAccountGetsAllOfWhicheverRunsOutFirst(t *testing.T) {
 		{Amount{1, 1}, 0, 1},
 	} {
 		wantFill(t, "the only account", NewPool(c.total).Open(true), c.size, c.want)
+		wantFill(t, "one that may not borrow", NewPool(c.total).Open(false), c.size, (c.want+1)/2)
 	}
 }
 

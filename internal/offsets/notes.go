@@ -34,6 +34,17 @@ type Notes struct {
 	Marks map[string]int64
 }
 
+// Before returns what the notes say of a log that was cut at end, without marks.
+func (n Notes) Before(end int64) Notes {
+	cut := Notes{Base: min(n.Base, end)}
+	for _, r := range n.Done {
+		if r.From < end {
+			cut.Done = append(cut.Done, Range{r.From, min(r.To, end)})
+		}
+	}
+	return cut
+}
+
 // Encode returns the commit's metadata, which is empty if there is nothing to
 // note. Ranges that would take it beyond limit are left out, from the last, and
 // then whole is false. Marks are never left out.

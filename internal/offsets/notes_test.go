@@ -72,6 +72,15 @@ func TestNotesThatLostTheirEndAreIgnored(t *testing.T) {
 	}
 }
 
+func TestNotesOfALogThatWasCut(t *testing.T) {
+	notes := Notes{Base: 4, Done: []Range{{5, 7}, {8, 12}}}
+	for end, want := range map[int64]Notes{2: {Base: 2}, 5: {Base: 4}, 10: {Base: 4, Done: []Range{{5, 7}, {8, 10}}}, 12: notes} {
+		if got := notes.Before(end); !equal(got, want) {
+			t.Errorf("before %d: got %v, want %v", end, got, want)
+		}
+	}
+}
+
 func TestNotesAreCutToTheLongestPrefixThatFits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		notes := Notes{

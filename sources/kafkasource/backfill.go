@@ -42,7 +42,9 @@ func (m *member) findEnds(ctx context.Context, s subscription) (map[TopicPartiti
 // reachedEnd reports whether a backfill has read all of l. The board is locked.
 func (m *member) reachedEnd(l *lane) bool {
 	end, hasRecords := m.ends[l.id]
-	return m.ends != nil && !l.stale && (!hasRecords || l.tracker.Next() >= end)
+	// A commit beyond the end may be that of a log which was since replaced.
+	reached := l.tracker.Next() >= end && (l.start.Base <= end || l.inLog)
+	return m.ends != nil && !l.stale && (!hasRecords || reached)
 }
 
 // finishBackfill lets the dispatcher return once there is nothing left for this member
@@ -76,6 +78,9 @@ func (m *member) finishBackfill() {
 // The board is locked.
 func (m *member) othersShare() (others []TopicPartition, ok bool) {
 	b := m.board
+	if !b.joined && len(m.ends) > 0 {
+		return nil, false
+	}
 	pinned := false
 	for _, l := range b.lanes {
 		// A transaction may yet rewind the lane, so it must be read until then.

@@ -94,6 +94,7 @@ type lane struct {
 	epoch   *int32
 	// logStart and logEnd are as the watcher last saw them.
 	logStart, logEnd int64
+	inLog            bool // the client has found the tracker's next offset in the log
 	starved          bool // paused for want of credit
 	revoked          bool
 	stale            bool // must be read again from the group's commit
@@ -106,6 +107,9 @@ type lane struct {
 	paused  bool // in the client
 	seeking bool // the client is not yet back at the tracker's next offset
 	atEOF   bool
+	// owed is how many records a starved lane has had unsettled since owedSince.
+	owed      int
+	owedSince time.Time
 }
 
 type commit struct {

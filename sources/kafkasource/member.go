@@ -51,7 +51,7 @@ type member struct {
 	endReading, endOpen context.CancelFunc
 	launch              sync.Once
 	launched            bool
-	helpers             sync.WaitGroup // the committer and the watcher
+	helpers             sync.WaitGroup // the committer, the watcher and any searches
 	left                chan error     // the outcome of closing the consumer
 }
 

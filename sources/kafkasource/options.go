@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
 	"github.com/eddy/eddy/internal/credit"
 )
 
@@ -26,7 +28,10 @@ type settings struct {
 
 	credit         credit.Amount
 	commitInterval time.Duration
-	revokeGrace    time.Duration
+	// A revocation waits for running calls and then for its commit, without polling.
+	revokeGrace, revokeCommitLimit time.Duration
+	// outOfRange is the client's auto.offset.reset.
+	outOfRange string
 
 	pause       *Switch
 	onRebalance func(Rebalance)
@@ -46,10 +51,15 @@ const (
 	atTime
 )
 
-func newSettings(properties map[string]string, opts []Option) (settings, error) {
-	s := settings{credit: credit.Amount{Records: 50_000, Bytes: 32 << 20}, revokeGrace: 5 * time.Second, pause: new(Switch)}
-	if slices.Contains([]string{"latest", "largest", "end"}, strings.ToLower(properties["auto.offset.reset"])) {
-		s.start = atLatest
+func newSettings(config ck.ConfigMap, opts []Option) (settings, error) {
+	property := func(name string) string { return strings.ToLower(fmt.Sprint(config[name])) }
+	s := settings{
+		credit: credit.Amount{Records: 50_000, Bytes: 32 << 20}, pause: new(Switch),
+		revokeGrace: 5 * time.Second, outOfRange: property("auto.offset.reset"),
+	}
+	if slices.Contains([]string{"latest", "largest", "end"}, s.outOfRange) {
+		// That is for new groups: one whose commit has expired must not skip what is left.
+		s.start, s.outOfRange = atLatest, "earliest"
 	}
 	var mistakes []error
 	for _, opt := range opts {
@@ -62,13 +72,15 @@ func newSettings(properties map[string]string, opts []Option) (settings, error) 
 	} else if s.commitInterval == 0 {
 		s.commitInterval = time.Second
 	}
-	if pollLimit, err := strconv.Atoi(properties["max.poll.interval.ms"]); err == nil {
-		s.revokeGrace = min(s.revokeGrace, time.Duration(pollLimit)*time.Millisecond/4)
+	pollLimit := 5 * time.Minute
+	if ms, err := strconv.Atoi(property("max.poll.interval.ms")); err == nil {
+		pollLimit = time.Duration(ms) * time.Millisecond
 	}
+	s.revokeGrace, s.revokeCommitLimit = min(s.revokeGrace, pollLimit/4), min(5*time.Second, pollLimit/4)
 	if (s.retryName != nil || s.springNames) && s.retryDelays == nil {
 		mistakes = append(mistakes, errors.New("retry topics are named but not declared; add kafkasource.RetryTopics"))
 	}
-	if s.exactlyOnce() && strings.EqualFold(properties["isolation.level"], "read_uncommitted") {
+	if s.exactlyOnce() && property("isolation.level") == "read_uncommitted" {
 		mistakes = append(mistakes, errors.New("ExactlyOnce cannot read aborted records and offsets; remove isolation.level=read_uncommitted"))
 	}
 	return s, errors.Join(mistakes...)
@@ -107,7 +119,7 @@ func StartAt(t time.Time) Option {
 // Matching also reads the topics in whose name pattern finds a match, and looks
 // for new ones every 30 s, or every topic.metadata.refresh.interval.ms if that is
 // set. It never matches Kafka's internal topics, nor a name that ends as eddy's and
-// Spring's retry and dead-letter topics do.
+// Spring's retry and dead-letter topics do, or as a replay log does.
 func Matching(pattern *regexp.Regexp) Option {
 	return checkedOption(pattern != nil, "Matching needs a pattern that is not nil",
 		func(s *settings) { s.patterns = append(s.patterns, pattern) })
@@ -131,7 +143,8 @@ func CreateTopics() Option { return option(func(s *settings) { s.create = true }
 // Credit bounds the records that are read but not settled, by count and by size.
 // The default is 50,000 records and 32 MiB. Half is reserved for the assigned
 // partitions in equal shares, and the rest is lent to those that need it. A
-// partition that has used its credit is paused until it has given half back.
+// partition that has used its credit is paused until it has given half back, or an
+// eighth if the rest is stuck.
 //
 // More credit lets more records pass a key that is stuck, at the price of memory.
 func Credit(records, bytes int) Option {
@@ -153,9 +166,8 @@ func CommitInterval(d time.Duration) Option {
 // group's rebalance waits meanwhile. The default is 5 s, and the limit a quarter
 // of max.poll.interval.ms.
 func RevokeGrace(d time.Duration) Option {
-	const defaultPollLimit = 5 * time.Minute
 	return checkedOption(d >= 0, fmt.Sprintf("a revocation grace of %v is negative; use 0 for none", d),
-		func(s *settings) { s.revokeGrace = min(d, defaultPollLimit/4) })
+		func(s *settings) { s.revokeGrace = d })
 }
 
 // A Switch lets the application pause sources; see [PausedBy]. The zero value is

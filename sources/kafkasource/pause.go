@@ -17,6 +17,9 @@ const (
 	lingerRest  = 10 * lingerLimit
 )
 
+// stuckAfter is how long a starved lane waits for its low mark while nothing settles.
+const stuckAfter = 250 * time.Millisecond
+
 var lingerRoom = credit.Amount{Records: 128, Bytes: 128 << 10}
 
 // starve pauses a lane that has used its credit, unless some comes back at once.
@@ -80,15 +83,15 @@ func (m *member) pauseReasons(l *lane) (reasons []string) {
 type laneView struct {
 	*lane
 	pause, stale bool
-	// unsettled counts all of its records, and owed those of a starved lane.
-	unsettled, owed int
+	unsettled    int
 }
 
 // review brings the client and the pipeline in line with the state of each lane.
 func (p *poller) review() {
 	p.reviewed = time.Now()
 	p.counts.polled.Store(p.reviewed.UnixNano())
-	p.eager = p.reading.Err() != nil
+	p.endSearches()
+	p.eager = p.reading.Err() != nil || len(p.searches) > 0
 
 	var pause, resume, stale []*lane
 	for _, v := range p.view() {
@@ -125,14 +128,22 @@ func (p *poller) view() []laneView {
 			l.tracker.Sweep()
 		}
 		b.charge(l)
-		l.starved = l.starved && !l.account.Relieved()
-		v := laneView{lane: l, pause: p.pauseReasons(l) != nil, stale: l.stale, unsettled: l.tracker.Unsettled()}
-		if l.starved {
-			v.owed = v.unsettled
-		}
-		views = append(views, v)
+		l.relieve(p.reviewed)
+		views = append(views, laneView{lane: l, pause: p.pauseReasons(l) != nil, stale: l.stale, unsettled: l.tracker.Unsettled()})
 	}
 	return views
+}
+
+// relieve ends the lane's starvation at the low mark. If stuck records keep it above
+// that, the other keys get what credit is left. The board is locked.
+func (l *lane) relieve(now time.Time) {
+	if unsettled := l.tracker.Unsettled(); unsettled != l.owed {
+		l.owed, l.owedSince = unsettled, now
+	}
+	stuck := now.Sub(l.owedSince) > stuckAfter
+	if !l.starved || l.account.Relieved() || (stuck && l.account.Usable()) {
+		l.starved, l.owed = false, 0
+	}
 }
 
 func (p *poller) setPaused(lanes []*lane, paused bool) {

@@ -45,7 +45,7 @@ func TestTheMainJobBillsRetriesAndDeadLetters(t *testing.T) {
 				RetryWithBackoff(retry.Fixed(40*time.Millisecond).Retries(1)).
 				To(kafkasink.JSON[int](cluster, invoices)).
 				OnErrorResume(kafkasink.DeadLetter(cluster)).
-				Run(t.Context(), flow.Logger(slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))))
+				Run(t.Context(), flow.Logger(slog.New(slog.DiscardHandler)))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/internal/link"
-	"github.com/eddy/eddy/internal/offsets"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -28,9 +27,10 @@ type poller struct {
 	now                       time.Time
 	reviewed, swept, lingered time.Time
 	// eager is true while something may soon need the poller's attention.
-	eager   bool
-	current *subscription
-	last    *lane // of the last record
+	eager    bool
+	current  *subscription
+	last     *lane // of the last record
+	searches []search
 }
 
 func (p *poller) run() {
@@ -109,7 +109,9 @@ func (p *poller) fetchingLane(at ck.TopicPartition) *lane {
 	// The poller alone moves the tracker's next offset and its inherited notes.
 	if offset := int64(at.Offset); offset < l.tracker.Next() {
 		p.log.Warn("the log was cut or replaced; reading on from an earlier offset", "partition", id, "expected", l.tracker.Next(), "offset", offset)
-		l = p.replace(l, position{notes: offsets.Notes{Base: offset}, committed: commit{offset: offsets.Unknown}})
+		if l = p.cutBack(l, offset); l.seeking {
+			return nil
+		}
 	} else if l.tracker.Inherits() {
 		p.checkNotes(l)
 	}
@@ -138,6 +140,7 @@ func (p *poller) admit(l *lane, message *ck.Message) {
 	}
 	if p.ends != nil && offset >= p.ends[l.id] {
 		p.advance(l, offset)
+		l.seeking = true // this record is dropped, so none after it may move the commit
 		p.review()
 		return
 	}
@@ -186,6 +189,7 @@ func (p *poller) advance(l *lane, offset int64) {
 	p.board.mu.Lock()
 	defer p.board.mu.Unlock()
 	l.tracker.Advance(offset)
+	l.inLog = true
 }
 
 func (p *poller) isForOthers(message *ck.Message) bool {

@@ -2,7 +2,9 @@ package kafkasource
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,22 +28,78 @@ type position struct {
 	refusals  staging.Refusals
 }
 
-// findPositions waits out any outage, and reports false only if the run stops first.
-// A partition without a commit starts as starts says, or else as the options do.
-func (p *poller) findPositions(ids []TopicPartition, starts map[TopicPartition]int64) (map[TopicPartition]position, bool) {
-	for p.reading.Err() == nil {
-		positions, err := p.readCommits(ids)
-		if err == nil {
-			err = p.placeUncommitted(positions, starts)
-		}
-		if err == nil {
-			return positions, true
-		}
-		p.report("finding where to start", err)
-		p.counts.polled.Store(time.Now().UnixNano()) // an outage is no stall
-		sleep(p.reading, retryPause)
+// A search looks for the positions of partitions that are assigned, paused and
+// without a lane. It has a goroutine of its own, because a crashed member's open
+// transaction or an outage can keep the answer back for minutes.
+type search struct {
+	// wanted is the poller's. It holds the refusals that each partition's lane takes over.
+	wanted map[TopicPartition]staging.Refusals
+	found  chan map[TopicPartition]position
+	cancel context.CancelFunc
+}
+
+func (p *poller) startSearch(wanted map[TopicPartition]staging.Refusals, starts map[TopicPartition]int64) {
+	ctx, cancel := context.WithCancel(p.reading)
+	s := search{wanted, make(chan map[TopicPartition]position, 1), cancel}
+	p.searches, p.eager = append(p.searches, s), true
+	if ctx.Err() != nil {
+		return // the consumer may be closing
 	}
-	return nil, false
+	ids := slices.Collect(maps.Keys(wanted))
+	p.helpers.Go(func() {
+		for ctx.Err() == nil {
+			if positions, ok := p.findPositions(ids, starts); ok {
+				s.found <- positions
+				return
+			}
+			sleep(ctx, retryPause)
+		}
+	})
+}
+
+// endSearches opens the lanes whose positions were found.
+func (p *poller) endSearches() {
+	p.searches = slices.DeleteFunc(p.searches, func(s search) bool {
+		select {
+		case positions := <-s.found:
+			for id, refusals := range s.wanted {
+				from := positions[id]
+				from.refusals = refusals
+				p.openLane(id, from).paused = true
+			}
+		default:
+			if len(s.wanted) > 0 {
+				return false
+			}
+		}
+		s.cancel()
+		return true
+	})
+}
+
+// dropFromSearch reports whether id was being searched for.
+func (p *poller) dropFromSearch(id TopicPartition) bool {
+	return slices.ContainsFunc(p.searches, func(s search) bool {
+		_, wanted := s.wanted[id]
+		delete(s.wanted, id)
+		return wanted
+	})
+}
+
+// findPositions makes one attempt. A partition without a commit starts as starts
+// says, or else as the options do.
+func (m *member) findPositions(ids []TopicPartition, starts map[TopicPartition]int64) (map[TopicPartition]position, bool) {
+	if m.reading.Err() != nil {
+		return nil, false
+	}
+	positions, err := m.readCommits(ids)
+	if err == nil {
+		err = m.placeUncommitted(positions, starts)
+	}
+	if err != nil {
+		m.report("finding where to start", err)
+	}
+	return positions, err == nil
 }
 
 func (m *member) readCommits(ids []TopicPartition) (map[TopicPartition]position, error) {
@@ -80,7 +138,7 @@ func (m *member) readCommits(ids []TopicPartition) (map[TopicPartition]position,
 
 // placeUncommitted turns "latest" and times into offsets, so that no later pause or
 // rewind can move the start.
-func (p *poller) placeUncommitted(positions map[TopicPartition]position, starts map[TopicPartition]int64) error {
+func (m *member) placeUncommitted(positions map[TopicPartition]position, starts map[TopicPartition]int64) error {
 	place := func(id TopicPartition, offset int64) {
 		positions[id] = position{notes: offsets.Notes{Base: offset}, committed: commit{offset: offsets.Unknown}}
 	}
@@ -88,7 +146,7 @@ func (p *poller) placeUncommitted(positions map[TopicPartition]position, starts 
 	for id, from := range positions {
 		if start, known := starts[id]; from.committed.offset == offsets.Unknown && known {
 			place(id, start)
-		} else if from.committed.offset == offsets.Unknown && p.start != atEarliest && !(*p.current)[id.Topic].isRetry() {
+		} else if from.committed.offset == offsets.Unknown && m.start != atEarliest && !(*m.subscribed.Load())[id.Topic].isRetry() {
 			unplaced = append(unplaced, id.at(ck.OffsetEnd))
 		}
 	}
@@ -98,14 +156,14 @@ func (p *poller) placeUncommitted(positions map[TopicPartition]position, starts 
 
 	// The end comes first: a record written between the two is then found by its time.
 	times := []ck.Offset{ck.OffsetEnd}
-	if p.start == atTime {
-		times = append(times, ck.Offset(p.startTime.UnixMilli()))
+	if m.start == atTime {
+		times = append(times, ck.Offset(m.startTime.UnixMilli()))
 	}
 	for _, at := range times {
 		for i := range unplaced {
 			unplaced[i].Offset = at
 		}
-		results, err := p.consumer.OffsetsForTimes(unplaced, lookupTimeoutMs)
+		results, err := m.consumer.OffsetsForTimes(unplaced, lookupTimeoutMs)
 		if err = cmp.Or(err, firstError(results)); err != nil {
 			return err
 		}

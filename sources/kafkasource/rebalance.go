@@ -12,9 +12,6 @@ import (
 	"github.com/eddy/eddy/internal/staging"
 )
 
-// revokeCommitLimit bounds the wait for the commit that hands partitions over.
-const revokeCommitLimit = 5 * time.Second
-
 // rebalance is the client's callback, and runs inside Poll and Close. It always
 // assigns or unassigns itself, because the client hangs if its own attempt fails.
 func (p *poller) rebalance(_ *ck.Consumer, event ck.Event) error {
@@ -56,7 +53,12 @@ func (p *poller) assign(ids []TopicPartition, incremental bool) error {
 		return err
 	}
 	if !found {
-		// The run is stopping, and must neither read nor commit them.
+		wanted := map[TopicPartition]staging.Refusals{}
+		for _, id := range ids {
+			wanted[id] = nil
+		}
+		p.startSearch(wanted, nil)
+		p.notify(Rebalance{Assigned: ids}, true)
 		return p.consumer.Pause(list)
 	}
 
@@ -76,10 +78,11 @@ func (p *poller) revoke(ids []TopicPartition, lost bool) {
 	b := p.board
 	var lanes []*lane
 	b.mu.Lock()
-	ids = slices.DeleteFunc(ids, func(id TopicPartition) bool { return b.lanes[id] == nil })
+	ids = slices.DeleteFunc(ids, func(id TopicPartition) bool { return b.lanes[id] == nil && !p.dropFromSearch(id) })
 	for _, id := range ids {
-		b.lanes[id].revoked = true
-		lanes = append(lanes, b.lanes[id])
+		if l := b.lanes[id]; l != nil {
+			l.revoked, lanes = true, append(lanes, l)
+		}
 	}
 	b.mu.Unlock()
 
@@ -88,7 +91,7 @@ func (p *poller) revoke(ids []TopicPartition, lost bool) {
 			l.partition.Revoke()
 		}
 		p.awaitDrained(lanes)
-		if err := p.commitBy(time.Now().Add(revokeCommitLimit), false); err != nil {
+		if err := p.commitBy(time.Now().Add(p.revokeCommitLimit), false); err != nil {
 			p.log.Warn("could not commit revoked partitions; their next owner repeats some records", "partitions", ids, "error", err)
 		}
 	}
@@ -157,17 +160,26 @@ func (p *poller) closeLane(l *lane) {
 	}
 	delete(b.lanes, l.id)
 	b.changes++
+	// Its credit is free again, so its records must not wait for a dispatcher that is held up.
+	b.queue = slices.DeleteFunc(b.queue, func(a arrival) bool { return a.lane == l })
 	b.waiting = slices.DeleteFunc(b.waiting, func(waiting *lane) bool { return waiting == l })
 	b.mu.Unlock()
 	p.last = nil
 	l.partition.Close()
 }
 
-// replace closes a lane and reads its partition on from another position.
-func (p *poller) replace(old *lane, from position) *lane {
+// cutBack replaces a lane whose log now ends at offset. Its unsettled records before
+// that still exist, so the new lane reads them again.
+func (p *poller) cutBack(old *lane, offset int64) *lane {
 	p.closeLane(old)
-	l := p.openLane(old.id, from)
-	l.paused = old.paused
+	p.board.mu.Lock()
+	notes := old.tracker.Notes().Before(offset)
+	p.board.mu.Unlock()
+	if notes.Base < offset {
+		notes.Marks = old.partition.Marks()
+	}
+	l := p.openLane(old.id, position{notes: notes, committed: commit{offset: offsets.Unknown}})
+	l.seeking = notes.Base < offset
 	return l
 }
 
@@ -176,26 +188,16 @@ func (p *poller) rewind(lanes []*lane) {
 	if len(lanes) == 0 {
 		return
 	}
-	ids, starts := make([]TopicPartition, len(lanes)), map[TopicPartition]int64{}
-	for i, l := range lanes {
-		ids[i], starts[l.id] = l.id, l.start.Base
-	}
-	positions, found := p.findPositions(ids, starts)
-	if !found {
-		for _, l := range lanes {
-			p.closeLane(l)
-		}
-		p.checkBackfill(lanes)
-		return
-	}
-	for _, old := range lanes {
-		from := positions[old.id]
+	p.setPaused(lanes, true)
+	wanted, starts := map[TopicPartition]staging.Refusals{}, map[TopicPartition]int64{}
+	for _, l := range lanes {
+		p.closeLane(l)
 		p.board.mu.Lock()
-		from.refusals = old.shelf.Refusals()
+		wanted[l.id], starts[l.id] = l.shelf.Refusals(), l.start.Base
 		p.board.mu.Unlock()
-		p.replace(old, from).seeking = true
 	}
-	p.eager = true
+	p.checkBackfill(lanes)
+	p.startSearch(wanted, starts)
 }
 
 func idsOf(list []ck.TopicPartition) []TopicPartition {

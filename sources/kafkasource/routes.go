@@ -40,7 +40,7 @@ func (s subscription) mainTopics() []string {
 	return slices.DeleteFunc(s.topics(), func(topic string) bool { return s[topic].isRetry() })
 }
 
-var reservedName = regexp.MustCompile(`^__|(\.DLQ|\.DLT|-dlt|\.retry-\d+|-retry(-\d+){0,2})$`)
+var reservedName = regexp.MustCompile(`^__|(\.DLQ|\.DLT|-dlt|\.replay-log|\.retry-\d+|-retry(-\d+){0,2})$`)
 
 func (r routes) selects(topic string) bool {
 	matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(topic) }

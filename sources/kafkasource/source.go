@@ -32,11 +32,12 @@ type source struct {
 }
 
 func (s source) Open(ctx context.Context, out *flow.Emitter[kafka.Record]) (flow.Reader, error) {
-	settings, err := newSettings(s.cluster.Properties, s.opts)
+	config, err := client.ConsumerConfig(s.cluster, s.group)
 	if err != nil {
 		return flow.Reader{}, err
 	}
-	if _, err := client.ConsumerConfig(s.cluster, s.group); err != nil {
+	settings, err := newSettings(*config, s.opts)
+	if err != nil {
 		return flow.Reader{}, err
 	}
 	m := newMember(s.cluster, routes{s.group, s.topics, settings}, out)
@@ -51,7 +52,8 @@ func (s source) Open(ctx context.Context, out *flow.Emitter[kafka.Record]) (flow
 		return flow.Reader{}, err
 	}
 	m.subscribed.Store(&subscribed)
-	m.consumer, err = client.NewConsumer(s.cluster, s.group, map[string]string{"enable.partition.eof": "true"}, m.log)
+	own := map[string]string{"enable.partition.eof": "true", "auto.offset.reset": settings.outOfRange}
+	m.consumer, err = client.NewConsumer(s.cluster, s.group, own, m.log)
 	if err != nil {
 		return flow.Reader{}, err
 	}

@@ -1,0 +1,147 @@
+package kafkasource_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/retry"
+	"github.com/eddy/eddy/sources/kafkasource"
+)
+
+func TestAHotKeyPausesOnlyItsPartition(t *testing.T) {
+	r := newRig(t, 2)
+	r.write(0, same("hot", 1000)...)
+	var healed atomic.Bool
+	m := r.start(func(s records) records {
+		return s.Do(func(ctx context.Context, record kafka.Record) error {
+			if healed.Load() {
+				return nil
+			}
+			return failing("hot")(ctx, record)
+		}).RetryWithBackoff(retry.Fixed(20 * time.Millisecond).Forever())
+	}, kafkasource.Credit(200, 1<<20))
+	m.waitPaused(0, "credit")
+
+	r.write(1, distinct(500)...)
+	r.WaitCommit(r.group, r.topic, 1, 500)
+	const reserveAndLoan = 200/2/2 + 200/2
+	wantOffsets(t, m.read.all(), 0, span(0, reserveAndLoan)...)
+
+	healed.Store(true)
+	r.waitCaughtUp()
+	wantOffsets(t, m.done.all(), 0, span(0, 1000)...)
+	wantOffsets(t, m.done.all(), 1, span(0, 500)...)
+}
+
+func TestCreditBoundsBytesToo(t *testing.T) {
+	r := newRig(t, 1)
+	r.Produce(r.topic, slices.Repeat([]kafka.Record{{Key: []byte("big"), Value: make([]byte, 997)}}, 50)...)
+	handle, release := blocking("big")
+	m := r.join(handle, kafkasource.Credit(1000, 10_000))
+	m.waitPaused(0, "credit")
+	m.waitRead(10)
+	m.idle()
+	wantOffsets(t, m.read.all(), 0, span(0, 10)...)
+	release()
+	r.waitCaughtUp()
+}
+
+func TestARecordLargerThanAllTheCreditStillPasses(t *testing.T) {
+	r := newRig(t, 2)
+	r.write(0, distinct(5)...)
+	r.write(1, distinct(5)...)
+	if read := r.rest(kafkasource.Credit(1, 1)); len(read) != 10 {
+		t.Errorf("read %d records of 10", len(read))
+	}
+}
+
+func TestRecordsFinishedBehindTheirStuckKeyUseCredit(t *testing.T) {
+	r := newRig(t, 1)
+	r.write(0, same("hot", 2000)...)
+	m := r.start(func(s records) records {
+		return s.Filter(func(record kafka.Record) bool { return record.Offset == 0 }).Do(failing("hot")).RetryWithBackoff(afterHour)
+	}, kafkasource.Credit(100, 1<<20))
+	m.waitPaused(0, "credit")
+	m.idle()
+	if m.read.len() == 2000 {
+		t.Error("the whole backlog is tracked behind one record")
+	}
+}
+
+func TestKeysFlowPastStuckRecordsThatHoldMostOfTheCredit(t *testing.T) {
+	r := newRig(t, 1)
+	r.write(0, slices.Concat(same("stuck", 70), same("slow", 30), distinct(50))...)
+	slow, release := blocking("slow")
+	m := r.start(func(s records) records {
+		return s.Do(failing("stuck")).RetryWithBackoff(afterHour).Do(slow).Stream
+	}, kafkasource.Credit(100, 1<<20))
+	m.waitPaused(0, "credit")
+	release()
+	m.waitDone(80)
+}
+
+func TestPausesAreRareAndRepeatNothing(t *testing.T) {
+	const backlog, credit = 1200, 200
+	r := newRig(t, 1)
+	r.write(0, distinct(backlog)...)
+	// Each record waits for its turn, which comes only once the partition is paused.
+	turns := make(chan struct{})
+	m := r.start(func(s records) records {
+		return s.Do(func(ctx context.Context, _ kafka.Record) error {
+			select {
+			case <-turns:
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}, flow.Workers(1)).Stream
+	}, kafkasource.Credit(credit, 1<<20))
+	for done := 0; done < backlog; done += credit / 2 {
+		m.waitUntil("it is full", func() bool { return m.partition(0).Paused != nil || m.read.len() >= backlog })
+		m.waitRead(min(backlog, done+credit))
+		if unsettled := m.read.len() - done; unsettled > credit {
+			t.Fatalf("%d records are unsettled", unsettled)
+		}
+		for range credit / 2 {
+			turns <- struct{}{}
+		}
+		m.waitRead(min(backlog, done+credit+credit/2))
+	}
+	r.waitCaughtUp()
+	wantOffsets(t, m.read.all(), 0, span(0, backlog)...)
+	if pauses := m.status().Pauses; pauses < 5 || pauses > 2*backlog/(credit/2) {
+		t.Errorf("%d pauses, want about one for each %d records", pauses, credit/2)
+	}
+}
+
+func TestABatchLargerThanTheCreditDoesNotWaitForItsTimer(t *testing.T) {
+	r := newRig(t, 1)
+	r.write(0, distinct(60)...)
+	r.start(func(s records) records { return flow.Flatten(s.Batch(1000, time.Hour)) }, kafkasource.Credit(20, 1<<20))
+	r.waitCaughtUp()
+}
+
+func TestAPauseIsForgottenWhenThePartitionReturns(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol ...string) {
+		r := newRig(t, 2).set(protocol...)
+		r.write(0, same("hot", 30)...)
+		r.write(1, same("hot", 30)...)
+		handle, release := blocking("hot")
+		first := r.join(handle, kafkasource.Credit(20, 1<<20), kafkasource.RevokeGrace(0))
+		first.waitPaused(0, "credit")
+		first.waitPaused(1, "credit")
+
+		second := r.join(accept)
+		second.waitDone(30)
+		second.stop()
+		first.waitOwning(2)
+		release()
+		r.write(0, "more")
+		r.write(1, "more")
+		r.waitCaughtUp()
+	})
+}

@@ -1,0 +1,114 @@
+package kafkasource_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/kafka/kafkatest"
+	"github.com/eddy/eddy/sources/kafkasource"
+)
+
+func TestCommitsPassTransactionMarkersAndAbortedRecords(t *testing.T) {
+	r := newRig(t, 1)
+	two := []kafka.Record{{Key: []byte("a")}, {Key: []byte("b")}}
+	r.ProduceWith(r.topic, two, kafkatest.CommittedTransaction())
+	r.ProduceWith(r.topic, two, kafkatest.AbortedTransaction())
+	r.ProduceWith(r.topic, two, kafkatest.CommittedTransaction())
+	r.ProduceWith(r.topic, two, kafkatest.AbortedTransaction())
+	m := r.join(accept)
+	r.WaitCommit(r.group, r.topic, 0, 12)
+	wantOffsets(t, m.read.all(), 0, 0, 1, 6, 7)
+	m.waitUntil("it has no lag", func() bool { return m.partition(0).End == 12 && m.partition(0).Position == 12 })
+
+	r.group = r.Name("backfill")
+	wantOffsets(t, r.rest(), 0, 0, 1, 6, 7)
+	r.group = r.Name("uncommitted")
+	wantOffsets(t, r.set("isolation.level=read_uncommitted").rest(), 0, 0, 1, 3, 4, 6, 7, 9, 10)
+}
+
+func TestACommitBeyondTheLogReadsItFromTheStart(t *testing.T) {
+	for name, opts := range map[string][]kafkasource.Option{"running": nil, "as a backfill": {kafkasource.StopAtEnd()}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1)
+			r.write(0, distinct(3)...)
+			r.SetCommit(r.group, r.topic, 0, kafkatest.Commit{Offset: 50})
+			m := r.join(accept, opts...)
+			m.waitDone(3)
+			m.waitUntil("the commit is moved back", func() bool { return r.commit(0).Offset == 3 })
+			m.waitLogged("the log was cut or replaced")
+		})
+	}
+}
+
+func TestWhatRetentionLeftIsReadWhereverNewGroupsStart(t *testing.T) {
+	r := newEmbeddedRig(t, 1, testbroker.Config{}).set("auto.offset.reset=latest")
+	r.write(0, distinct(10)...)
+	r.SetCommit(r.group, r.topic, 0, kafkatest.Commit{Offset: 2})
+	if err := r.server.Fake().DeleteRecords(r.topic, 0, 6); err != nil {
+		t.Fatal(err)
+	}
+	m := r.join(accept)
+	r.waitCaughtUp()
+	wantOffsets(t, m.read.all(), 0, span(6, 10)...)
+	m.waitLogged("Offset out of range")
+}
+
+func TestACommitOutOfRangeStopsTheRunOnRequest(t *testing.T) {
+	r := newRig(t, 1).set("auto.offset.reset=error")
+	r.write(0, "a")
+	r.SetCommit(r.group, r.topic, 0, kafkatest.Commit{Offset: 50})
+	wantError(t, r.join(accept).wait(), "Offset out of range")
+	r.wantCommit(0, 50)
+}
+
+func TestATruncatedLogLosesNoUnsettledRecordBeforeTheCut(t *testing.T) {
+	r := newEmbeddedRig(t, 1, testbroker.Config{})
+	r.write(0, "a", "held", "b", "c", "d", "e", "f", "g")
+	handle, release := blocking("held")
+	m := r.join(handle)
+	m.waitDone(7)
+
+	// The broker sends the client back to 5, as a new leader does that lacks the end of the old one's log.
+	const earliest = -2
+	fake := r.server.Fake()
+	fake.ControlKey(int16(kmsg.ListOffsets), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp != earliest {
+			return nil, nil, false
+		}
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: r.topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 5}}}}
+		return response, nil, true
+	})
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetOutOfRange})
+	m.waitDone(10)
+	m.idle()
+	r.wantCommit(0, 1)
+	release()
+	r.waitCaughtUp()
+	wantOffsets(t, m.read.all()[8:], 0, 1, 5, 6, 7)
+}
+
+func TestABatchThatCannotBeReadStopsTheRunBeforeIt(t *testing.T) {
+	r := newEmbeddedRig(t, 1, testbroker.Config{})
+	r.write(0, "a", "b")
+	fake := r.server.Fake()
+	fake.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		const gzip = 1
+		batch := kmsg.RecordBatch{Length: 49 + 20, Magic: 2, Attributes: gzip, NumRecords: 1, ProducerID: -1, Records: []byte(strings.Repeat("?", 20))}
+		partition := kmsg.NewFetchResponseTopicPartition()
+		partition.HighWatermark, partition.LastStableOffset, partition.RecordBatches = 2, 2, batch.AppendTo(nil)
+		response := request.ResponseKind().(*kmsg.FetchResponse)
+		response.Topics = []kmsg.FetchResponseTopic{{
+			Topic: r.topic, TopicID: request.(*kmsg.FetchRequest).Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{partition},
+		}}
+		return response, nil, true
+	})
+	wantError(t, r.join(accept).wait(), "cannot be read")
+	r.wantCommit(0, kafkatest.NoOffset)
+}

@@ -1,0 +1,132 @@
+package kafkasource_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/kafka/kafkatest"
+	"github.com/eddy/eddy/sources/kafkasource"
+)
+
+func TestABrokerRestartIsWaitedOut(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol ...string) {
+		r := newRig(t, 1, kafkatest.Restartable()).set(protocol...)
+		r.write(0, "a", "held", "b")
+		handle, release := blocking("held")
+		m := r.join(handle)
+		m.waitDone(2)
+		r.Stop()
+		release()
+		m.waitDone(3)
+		m.waitLogged("waiting it out")
+		r.Restart()
+		r.write(0, "c")
+		r.waitCaughtUp()
+		m.stop()
+		if done := slices.Compact(slices.Sorted(slices.Values(offsetsOf(m.done.all(), 0)))); len(done) != 4 {
+			t.Errorf("offsets %v were done, want all four", done)
+		}
+	})
+}
+
+func TestWithTheBrokerDownRunReturnsWithinItsGraceAndFiveSeconds(t *testing.T) {
+	r := newRig(t, 1, kafkatest.Restartable())
+	const grace = 100 * time.Millisecond
+	r.runOptions = []flow.RunOption{flow.Grace(grace)}
+	r.write(0, "held")
+	handle, release := blocking("held")
+	m := r.join(handle)
+	m.waitRead(1)
+	r.Stop()
+	release()
+	m.waitDone(1)
+
+	began := time.Now()
+	m.cancel()
+	wantError(t, m.wait(), "the last commit failed", "did not answer")
+	if took := time.Since(began); took > grace+5*time.Second {
+		t.Errorf("Run took %v to return", took)
+	}
+
+	// The client that was left behind closes once it has an answer.
+	r.Restart()
+	r.WaitMembers(r.group, 0)
+}
+
+func TestFailedCommitsAreRepeated(t *testing.T) {
+	r := newEmbeddedRig(t, 1, testbroker.Config{})
+	r.write(0, "a", "b")
+	fault := r.refuse(kmsg.OffsetCommit, kerr.RebalanceInProgress)
+	m := r.join(accept, kafkasource.CommitInterval(time.Hour))
+	m.waitDone(2)
+	m.cancel()
+	m.waitUntil("two commits have failed", func() bool { return m.status().FailedCommits >= 2 })
+	fault.Remove()
+	m.stop()
+	r.wantCommit(0, 2)
+}
+
+func TestALostAuthorizationStopsTheRun(t *testing.T) {
+	t.Parallel()
+	for key, refusal := range map[kmsg.Key]*kerr.Error{
+		kmsg.JoinGroup: kerr.GroupAuthorizationFailed, kmsg.OffsetFetch: kerr.GroupAuthorizationFailed,
+		kmsg.Fetch: kerr.TopicAuthorizationFailed, kmsg.OffsetCommit: kerr.TopicAuthorizationFailed,
+	} {
+		t.Run(key.Name(), func(t *testing.T) {
+			r := newEmbeddedRig(t, 1, testbroker.Config{})
+			r.write(0, "a")
+			r.refuse(key, refusal)
+			wantError(t, r.join(accept).wait(), "not authorized", r.group)
+		})
+	}
+}
+
+// A crashed member's open transaction hides its commits until it times out.
+func TestAPartitionWhoseCommitIsPendingHoldsUpNoOther(t *testing.T) {
+	r := newEmbeddedRig(t, 2, testbroker.Config{})
+	r.write(0, "a")
+	r.write(1, "a")
+	first, second := r.join(accept), r.join(accept)
+	r.WaitMembers(r.group, 2)
+	first.waitOwning(1)
+	second.waitOwning(1)
+	r.waitCaughtUp()
+	kept := first.status().Partitions[0].Partition
+	before := first.read.len()
+
+	pending := r.server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.UnstableOffsetCommit, Count: -1})
+	second.stop()
+	first.waitUntil("it asks for the commit", func() bool { return pending.Hits() > 0 })
+	r.write(0, "b")
+	r.write(1, "b")
+	first.waitRead(before + 1)
+	wantOffsets(t, first.read.all()[before:], kept, 1)
+
+	pending.Remove()
+	r.waitCaughtUp()
+	wantOffsets(t, first.read.all()[before:], 1-kept, 1)
+}
+
+func TestAPartitionCanBeRevokedBeforeItsCommitIsKnown(t *testing.T) {
+	r := newEmbeddedRig(t, 2, testbroker.Config{})
+	r.write(0, "a")
+	r.write(1, "a")
+	pending := r.refuse(kmsg.OffsetFetch, kerr.UnstableOffsetCommit)
+	first := r.join(accept)
+	first.waitUntil("it is assigned both", func() bool { return first.changes.len() == 1 })
+	second := r.join(accept)
+	first.waitUntil("it gives up one", func() bool { return first.changes.len() == 2 })
+	pending.Remove()
+	r.waitCaughtUp()
+	first.waitOwning(1)
+	if first.read.len() != 1 || second.read.len() != 1 {
+		t.Errorf("the members read %d and %d records, want one each", first.read.len(), second.read.len())
+	}
+}
