@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -16,7 +13,7 @@ import (
 	"github.com/eddy/eddy/cmd/eddy/internal/demo"
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/kafka/kafkatest"
-	"github.com/eddy/eddy/observe"
+	"github.com/eddy/eddy/observe/server"
 )
 
 const demoGuide = `A made-up shop is billing orders on an embedded broker, and some orders fail.
@@ -58,17 +55,17 @@ console. It needs no Kafka, and saves nothing.`,
 		if err := demo.Prepare(cmd.Context(), cluster); err != nil {
 			return err
 		}
-		monitor, token := observe.NewMonitor("shop"), rand.Text()
-		status, err := serveMonitor(monitor, token)
+		token := rand.Text()
+		status, err := server.Listen("shop", "127.0.0.1:0", server.Controls(token))
 		if err != nil {
 			return err
 		}
 		defer status.Close()
-		fmt.Fprintf(cmd.OutOrStdout(), demoGuide, cluster.Brokers, token, status.Addr)
+		fmt.Fprintf(cmd.OutOrStdout(), demoGuide, cluster.Brokers, token, status.Addr())
 
 		parts, ctx := errgroup.WithContext(cmd.Context())
 		parts.Go(func() error {
-			if err := demo.Run(ctx, cluster, flow.Observe(monitor), flow.Logger(slog.New(slog.DiscardHandler))); !errors.Is(err, ctx.Err()) {
+			if err := demo.Run(ctx, cluster, status.Observe(), flow.Logger(slog.New(slog.DiscardHandler))); !errors.Is(err, ctx.Err()) {
 				return err
 			}
 			return nil
@@ -79,22 +76,4 @@ console. It needs no Kafka, and saves nothing.`,
 		return parts.Wait()
 	}
 	return cmd
-}
-
-// serveMonitor serves status and eject on a free loopback port, until the server is closed.
-func serveMonitor(monitor *observe.Monitor, token string) (*http.Server, error) {
-	controls, err := monitor.Controls(token)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	mux := http.NewServeMux()
-	mux.Handle("GET /", monitor)
-	mux.Handle("POST /", controls)
-	server := &http.Server{Addr: listener.Addr().String(), Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = server.Serve(listener) }()
-	return server, nil
 }

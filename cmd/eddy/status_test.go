@@ -9,9 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/kafka"
-	"github.com/eddy/eddy/observe"
+	"github.com/eddy/eddy/observe/server"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sinks/kafkasink"
 	"github.com/eddy/eddy/sources/kafkasource"
@@ -20,30 +19,28 @@ import (
 func TestStatusNamesAStuckRecordAndEjectDeadLettersIt(t *testing.T) {
 	const token = "0123456789abcdef"
 	s := shellOf(t) // not parallel, since it sets the environment
-	monitor, group := observe.NewMonitor("shop"), s.Name("billing")
-	controls, err := monitor.Controls(token)
-	if err != nil {
-		t.Fatal(err)
+	listen := func(options ...server.Option) *server.Server {
+		pages, err := server.Listen("shop", "127.0.0.1:0", options...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { pages.Close() })
+		return pages
 	}
-	mux := http.NewServeMux()
-	mux.Handle("/with/", monitor)
-	mux.Handle("/with/control/", controls)
-	mux.Handle("/without/", monitor)
-	server := httptest.NewServer(mux)
-	defer server.Close()
-	address, record := server.Listener.Addr().String()+"/with", s.orders+"[0]@0"
+	pages := listen(server.Controls(token))
+	address, group, record := pages.Addr(), s.Name("billing"), s.orders+"[0]@0"
 
 	s.ProduceTo(s.orders, 0, kafka.Record{})
 	s.start(kafkasource.New(s.Cluster(), group, []string{s.orders}).
 		Do(func(context.Context, kafka.Record) error { return errors.New("down\x1b[2J") }).
 		RetryWithBackoff(retry.Fixed(time.Hour)).Named("charge").
-		OnErrorResume(kafkasink.DeadLetter(s.Cluster())), flow.Observe(monitor))
+		OnErrorResume(kafkasink.DeadLetter(s.Cluster())), pages.Observe())
 	for deadline := time.Now().Add(time.Minute); !strings.Contains(s.eddy(0, "status", address, "--json"), `"state":"retrying"`); {
 		if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
 			t.Fatal("the record is not retrying")
 		}
 	}
-	wantText(t, s.eddy(0, "status", server.URL+"/with/status"), "Pipeline shop", group+" "+s.orders+"[0] 0", "charge 0 0 1 0", record+" charge retrying 1", `down\x1b[2J`)
+	wantText(t, s.eddy(0, "status", "http://"+address+"/status"), "Pipeline shop", group+" "+s.orders+"[0] 0", "charge 0 0 1 0", record+" charge retrying 1", `down\x1b[2J`)
 
 	t.Setenv("EDDY_CONTROL_TOKEN", "")
 	wantText(t, s.eddy(exitUsage, "eject", address, record, "-y"), "set EDDY_CONTROL_TOKEN")
@@ -52,7 +49,7 @@ func TestStatusNamesAStuckRecordAndEjectDeadLettersIt(t *testing.T) {
 	wantText(t, s.eddy(exitFailed, "eject", address, record, "-y"), "refused the token")
 	t.Setenv("EDDY_CONTROL_TOKEN", token)
 	wantText(t, s.eddy(exitFailed, "eject", address, record), "not confirmed")
-	wantText(t, s.eddy(exitFailed, "eject", server.URL+"/without", record, "-y"), "serves no controls")
+	wantText(t, s.eddy(exitFailed, "eject", listen().Addr(), record, "-y"), "no controls")
 	wantText(t, s.eddy(exitFailed, "eject", address, s.orders, "0@9", "-y"), "no stage holds")
 	wantText(t, s.eddy(0, "eject", address, s.orders, "0@0", "-y"), "ejected "+record)
 	s.WaitRecords(s.dlq, 1)

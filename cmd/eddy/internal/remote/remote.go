@@ -74,10 +74,10 @@ func (p Pipeline) Eject(ctx context.Context, token, record string) (string, erro
 		return "", err
 	case code == http.StatusUnauthorized:
 		return "", ErrToken
-	case json.Unmarshal(body, &reply) != nil || reply.Message == "" || strings.HasPrefix(reply.Message, "no such page"):
-		return "", fmt.Errorf("%s answered with HTTP %d, so the pipeline serves no controls there; start it with a control token", at.Redacted(), code)
+	case json.Unmarshal(body, &reply) != nil || reply.Message == "":
+		return "", fmt.Errorf("%s answered with HTTP %d, so the pipeline serves no controls there; start it with server.Controls", at.Redacted(), code)
 	case code != http.StatusOK:
-		return "", errors.New(reply.Message)
+		return "", fmt.Errorf("%s: %s", at.Redacted(), reply.Message)
 	}
 	return reply.Message, nil
 }
