@@ -100,6 +100,19 @@ func springsChainParses(t *testing.T, broker *kafkatest.Broker, run string) {
 	capture{source, topic, chainOf(broker, topic, 1)}.checkAndSave(t, "chain-bad-key")
 	source = broker.ProduceTo(topic, 1, goodOrder())[0]
 	capture{source, topic, chainOf(broker, topic, 2)}.checkAndSave(t, "chain")
+
+	// Spring names each group as its topic here. eddy takes over with one group for all.
+	for copied, repeats := range map[int]int{1: 3, 3: 0} {
+		group := broker.Name("billing")
+		for _, name := range []string{topic, topic + "-retry-1000", topic + "-retry-2000"}[:copied] {
+			broker.WaitCaughtUp(name, name)
+			broker.SetCommit(group, name, 1, broker.Committed(name, name, 1))
+		}
+		read, err := kafkasource.New(broker.Cluster(), group, []string{topic},
+			kafkasource.RetryTopics(chainDelays...), kafkasource.SpringRetryTopicNames(), kafkasource.StopAtEnd()).Collect(t.Context())
+		must(t, err)
+		equal(t, fmt.Sprint("records repeated with the offsets of ", copied, " groups"), len(read), repeats)
+	}
 }
 
 func springReadsEddysDeadLetters(t *testing.T, broker *kafkatest.Broker, run string) {
