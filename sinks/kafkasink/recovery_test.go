@@ -191,6 +191,46 @@ func TestAnInterruptedDeliveryIsRepeatedInItsOwnTier(t *testing.T) {
 	}
 }
 
+func TestAWaitingRecordRunsWhenDueAfterItsPartitionLeavesAndReturns(t *testing.T) {
+	t.Parallel()
+	const delay = 4 * time.Second
+	for name, away := range map[string]time.Duration{"returns at once": 0, "returns overdue": delay} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := kafkatest.New(t)
+			p, c := newTiered(b, b.TopicWithDLQ("orders", 2), 2, delay), b.QuickGroupCluster()
+			c.Properties["partition.assignment.strategy"] = "range" // a partition of each topic for each member
+			member := func(opts ...kafkasource.Option) running {
+				return start(t, kafkasource.New(c, p.group, []string{p.topic}, append(opts, kafkasource.RetryTopics(delay))...).
+					Map(size).Do(p.step).OnErrorResume(kafkasink.RetryLater(c)).OnErrorResume(kafkasink.DeadLetter(c)))
+			}
+			for partition := range int32(2) {
+				b.ProduceTo(p.topic, partition, kafka.Record{Key: []byte("bad")})
+			}
+			member()
+			b.WaitRecords(p.tier(0), 2)
+			back := time.After(away)
+
+			p.pause.Pause()
+			idle := member(kafkasource.PausedBy(&p.pause))
+			b.WaitMembers(p.group, 2)
+			<-back
+			idle.stop(t)
+
+			b.WaitRecords(p.topic+".DLQ", 2)
+			times := map[int32][]time.Time{}
+			for _, c := range p.of("bad") {
+				times[c.Partition] = append(times[c.Partition], c.at)
+			}
+			for partition, at := range times {
+				if len(at) != 2 || at[1].Sub(at[0]) < delay {
+					t.Errorf("partition %d had calls at %v, want two, at least %v apart", partition, at, delay)
+				}
+			}
+		})
+	}
+}
+
 func TestARecordInARetryTopicHoldsUpNeitherItsKeyNorTheCommit(t *testing.T) {
 	t.Parallel()
 	b := kafkatest.New(t)
