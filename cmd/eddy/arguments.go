@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"regexp"
 	"time"
 
@@ -37,7 +38,7 @@ func parseRecord(args []string) (string, deadletter.Position, error) {
 		return "", deadletter.Position{}, err
 	}
 	if len(positions) != 1 {
-		return "", deadletter.Position{}, usagef("name one record, as in: %s 2@42", topic)
+		return "", deadletter.Position{}, usagef("name one record, as in: %s 2@42", cmp.Or(topic, "orders"))
 	}
 	return topic, positions[0], nil
 }
