@@ -42,6 +42,7 @@ const patience = 40 * time.Second
 var (
 	errBoom   = errors.New("boom")
 	afterHour = retry.Fixed(time.Hour)
+	quiet     = flow.Logger(slog.New(slog.DiscardHandler))
 )
 
 // A rig is a topic and a group on a broker.
