@@ -110,6 +110,12 @@ func diagnose(e ck.Error) (cause, fix string) {
 		return "the broker is unreachable", "check Cluster.Brokers, that the broker is running, and that its advertised.listeners can be reached from here"
 	case code == ck.ErrFencedInstanceID || code == ck.ErrUnreleasedInstanceID:
 		return "another member has this group.instance.id", "give each process its own"
+	case code == ck.ErrInconsistentGroupProtocol:
+		return "the group's other members assign partitions in another way", "use their group.protocol and partition.assignment.strategy, or stop them first"
+	case code == ck.ErrInvalidSessionTimeout:
+		return "the broker refuses this session.timeout.ms", "keep it between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"
+	case code == ck.ErrAutoOffsetReset:
+		return "the group's commit lies outside the log", "move the commit, or remove auto.offset.reset=error to read on from the oldest record"
 	default:
 		return "", ""
 	}
