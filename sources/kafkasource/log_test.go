@@ -63,7 +63,7 @@ func TestACommitOutOfRangeStopsTheRunOnRequest(t *testing.T) {
 	r := newRig(t, 1).set("auto.offset.reset=error")
 	r.write(0, "a")
 	r.SetCommit(r.group, r.topic, 0, kafkatest.Commit{Offset: 50})
-	wantError(t, r.join(accept).wait(), "Offset out of range")
+	wantError(t, r.join(accept).wait(), "Offset out of range", "move the commit")
 	r.wantCommit(0, 50)
 }
 

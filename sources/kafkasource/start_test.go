@@ -43,17 +43,17 @@ func TestBadOptionsShowAtStart(t *testing.T) {
 func TestBadNamesAndPropertiesShowAtStart(t *testing.T) {
 	t.Parallel()
 	for want, spoil := range map[string]func(*rig){
-		"no topic is given":        func(r *rig) { r.topic = "" },
-		"not a legal topic name":   func(r *rig) { r.topic = strings.Repeat("x", 600) },
-		"kafkasource.CreateTopics": func(r *rig) { r.topic = r.Name("missing") },
-		"group is empty":           func(r *rig) { r.group = " " },
-		"no brokers":               func(r *rig) { r.cluster.Brokers = "" },
-		"enable.auto.commit":       func(r *rig) { r.set("enable.auto.commit=true") },
-		"enable.auto.offset.store": func(r *rig) { r.set("enable.auto.offset.store=true") },
-		"heartbeat.interval.ms":    func(r *rig) { r.set("group.protocol=consumer") },
-		"no.such.property":         func(r *rig) { r.set("no.such.property=1") },
-		"auto.offset.reset":        func(r *rig) { r.set("auto.offset.reset=soon") },
-		"session timeout":          func(r *rig) { r.set("session.timeout.ms=200") },
+		"no topic is given":         func(r *rig) { r.topic = "" },
+		"not a legal topic name":    func(r *rig) { r.topic = strings.Repeat("x", 600) },
+		"kafkasource.CreateTopics":  func(r *rig) { r.topic = r.Name("missing") },
+		"group is empty":            func(r *rig) { r.group = " " },
+		"no brokers":                func(r *rig) { r.cluster.Brokers = "" },
+		"enable.auto.commit":        func(r *rig) { r.set("enable.auto.commit=true") },
+		"enable.auto.offset.store":  func(r *rig) { r.set("enable.auto.offset.store=true") },
+		"heartbeat.interval.ms":     func(r *rig) { r.set("group.protocol=consumer") },
+		"no.such.property":          func(r *rig) { r.set("no.such.property=1") },
+		"auto.offset.reset":         func(r *rig) { r.set("auto.offset.reset=soon") },
+		"group.min.session.timeout": func(r *rig) { r.set("session.timeout.ms=200") },
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := newRig(t, 1)
