@@ -10,6 +10,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/retry"
+	"github.com/eddy/eddy/sinks/kafkasink"
 	"github.com/eddy/eddy/sources/kafkasource"
 )
 
@@ -144,4 +145,20 @@ func TestAPauseIsForgottenWhenThePartitionReturns(t *testing.T) {
 		r.write(1, "more")
 		r.waitCaughtUp()
 	})
+}
+
+func TestARetryTopicPausedOnItsFirstRecordSkipsNone(t *testing.T) {
+	r := newRig(t, 1)
+	r.CreateTopic(r.topic+"."+r.group+".retry-0", 1)
+	r.write(0, distinct(3)...)
+	m := r.start(func(s records) records {
+		return s.Do(func(_ context.Context, record kafka.Record) error {
+			if record.Delivery == 1 {
+				return errBoom
+			}
+			return nil
+		}).OnErrorResume(kafkasink.RetryLater(r.cluster))
+	}, kafkasource.RetryTopics(500*time.Millisecond), kafkasource.Credit(1, 1))
+	m.waitDone(3)
+	wantOffsets(t, m.done.all(), 0, 0, 1, 2)
 }

@@ -2,6 +2,7 @@ package kafkasource_test
 
 import (
 	"context"
+	"os"
 	"regexp"
 	"slices"
 	"sync/atomic"
@@ -69,6 +70,9 @@ func topicsOf(records []kafka.Record) (topics []string) {
 
 func TestAPatternFindsNewTopicsButNeverThoseOfFailures(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, protocol ...string) {
+		if slices.Contains(protocol, "group.protocol=consumer") && os.Getenv("EDDY_TEST_BROKERS") == "" {
+			t.Skip("the embedded broker ignores a KIP-848 member's new subscription")
+		}
 		r := newRig(t, 1).set(protocol...).set("topic.metadata.refresh.interval.ms=200")
 		orders := r.topic
 		r.write(0, "a")

@@ -2,6 +2,7 @@ package kafkasource_test
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -11,7 +12,9 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
+	"github.com/eddy/eddy/sinks/kafkasink"
 	"github.com/eddy/eddy/sources/kafkasource"
 )
 
@@ -128,5 +131,34 @@ func TestAPartitionCanBeRevokedBeforeItsCommitIsKnown(t *testing.T) {
 	first.waitOwning(1)
 	if first.read.len() != 1 || second.read.len() != 1 {
 		t.Errorf("the members read %d and %d records, want one each", first.read.len(), second.read.len())
+	}
+}
+
+func TestAKeyStaysInOrderWhileLeadersMove(t *testing.T) {
+	const rounds, each = 4, 100
+	r := newEmbeddedRig(t, 1, testbroker.Config{Brokers: 2}).set("fetch.error.backoff.ms=20")
+	out, fake := r.Topic("out", 1), r.server.Fake()
+	m := r.start(func(s records) records {
+		return s.Map(func(record kafka.Record) kafka.Record {
+			record.Value = strconv.AppendInt(nil, record.Offset, 10)
+			return record
+		}).To(kafkasink.New(r.cluster, out)).Stream
+	}, kafkasource.Credit(20, 1<<20))
+	for round := range rounds {
+		r.write(0, same("a", each)...)
+		m.waitRead(round*each + 1)
+		for _, topic := range []string{r.topic, out} {
+			if err := fake.MoveTopicPartition(topic, 0, 1-fake.LeaderFor(topic, 0)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	r.waitCaughtUp()
+	var versions []string
+	for _, record := range r.Records(out) {
+		versions = append(versions, string(record.Value))
+	}
+	if !slices.Equal(versions, distinct(rounds*each)) {
+		t.Errorf("the key's versions came as %v", versions)
 	}
 }
