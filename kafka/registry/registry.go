@@ -119,14 +119,14 @@ var endedEarly = retry.Is(io.EOF, io.ErrUnexpectedEOF)
 func fromRegistry(err error) bool {
 	const (
 		schemaNotFound = 40403
-		tokenRefused   = "oauth2: "
+		oauthFailure   = "oauth2: "
 		proxysPage     = "invalid character '<' looking for beginning of value" // with status 200
 	)
 	if answer, ok := errors.AsType[*rest.Error](err); ok {
 		return answer.Code != schemaNotFound
 	}
 	for e := err; e != nil; e = errors.Unwrap(e) {
-		if strings.HasPrefix(e.Error(), tokenRefused) || e.Error() == proxysPage {
+		if strings.HasPrefix(e.Error(), oauthFailure) || e.Error() == proxysPage {
 			return true
 		}
 	}

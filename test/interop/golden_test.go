@@ -132,12 +132,14 @@ var anyFailure = headers.Failure{Cause: headers.CauseOf(errDown, "")}
 func TestEddyTakesOverSpringsRetryRecords(t *testing.T) {
 	t.Parallel()
 	c, broker := load(t, "chain"), kafkatest.New(t)
-	topic, cluster := c.Source.Topic, broker.Cluster()
+	topic, cluster := broker.Topic("orders", 2), broker.Cluster()
 	tiers := []string{broker.Topic("first", 2), broker.Topic("shared", 2)}
 	dead := broker.Topic("dead", 2)
-	broker.CreateTopic(topic, 2)
+	c.Source.Topic = topic // other tests may share the broker, so Spring's name will not do
 	for i, hop := range c.Written[:3] {
 		hop.Timestamp = time.Time{} // or retention would delete it
+		origin := slices.IndexFunc(hop.Headers, func(h kafka.Header) bool { return h.Key == "kafka_original-topic" })
+		hop.Headers[origin].Value = []byte(topic)
 		broker.ProduceTo(tiers[min(i, 1)], hop.Partition, hop)
 	}
 
