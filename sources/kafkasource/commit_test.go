@@ -174,7 +174,8 @@ func TestNotesAreCutToALowerLimitOfTheBroker(t *testing.T) {
 	r.server.Fake().Fault(kfake.Fault{
 		Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.OffsetMetadataTooLarge, Count: -1,
 		When: func(request kmsg.Request) bool {
-			metadata := request.(*kmsg.OffsetCommitRequest).Topics[0].Partitions[0].Metadata
+			commit, _ := request.(*kmsg.OffsetCommitRequest)
+			metadata := commit.Topics[0].Partitions[0].Metadata
 			return metadata != nil && len(*metadata) > 300
 		},
 	})
@@ -195,10 +196,13 @@ func TestCommitsComeOnTheIntervalAndOnStop(t *testing.T) {
 
 	r.write(0, "b")
 	ctx, cancel := context.WithCancel(t.Context())
-	ended := make(chan error)
+	ended := make(chan error, 1)
 	go func() { ended <- kafkasource.New(r.cluster, r.group, []string{r.topic}).Run(ctx, quiet) }()
-	defer func() { cancel(); <-ended }()
 	r.WaitCommit(r.group, r.topic, 0, 2)
+	cancel()
+	if err := <-ended; !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
 }
 
 func TestAStopLetsRunningCallsFinishAndDeadLettersNothing(t *testing.T) {

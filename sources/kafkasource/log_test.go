@@ -78,10 +78,10 @@ func TestATruncatedLogLosesNoUnsettledRecordBeforeTheCut(t *testing.T) {
 	const earliest = -2
 	fake := r.server.Fake()
 	fake.ControlKey(int16(kmsg.ListOffsets), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		if request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp != earliest {
+		if list, _ := request.(*kmsg.ListOffsetsRequest); list.Topics[0].Partitions[0].Timestamp != earliest {
 			return nil, nil, false
 		}
-		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response, _ := request.ResponseKind().(*kmsg.ListOffsetsResponse)
 		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: r.topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 5}}}}
 		return response, nil, true
 	})
@@ -103,9 +103,10 @@ func TestABatchThatCannotBeReadStopsTheRunBeforeIt(t *testing.T) {
 		batch := kmsg.RecordBatch{Length: 49 + 20, Magic: 2, Attributes: gzip, NumRecords: 1, ProducerID: -1, Records: []byte(strings.Repeat("?", 20))}
 		partition := kmsg.NewFetchResponseTopicPartition()
 		partition.HighWatermark, partition.LastStableOffset, partition.RecordBatches = 2, 2, batch.AppendTo(nil)
-		response := request.ResponseKind().(*kmsg.FetchResponse)
+		fetch, _ := request.(*kmsg.FetchRequest)
+		response, _ := request.ResponseKind().(*kmsg.FetchResponse)
 		response.Topics = []kmsg.FetchResponseTopic{{
-			Topic: r.topic, TopicID: request.(*kmsg.FetchRequest).Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{partition},
+			Topic: r.topic, TopicID: fetch.Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{partition},
 		}}
 		return response, nil, true
 	})

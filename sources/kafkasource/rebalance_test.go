@@ -38,7 +38,7 @@ func TestARollingRestartUnderLoadRepeatsAndReordersNothing(t *testing.T) {
 		}
 		var handled list[kafka.Record]
 		join := func() *member {
-			return r.join(func(ctx context.Context, record kafka.Record) error {
+			return r.join(func(_ context.Context, record kafka.Record) error {
 				if string(record.Key) == "stuck" {
 					return errBoom
 				}
@@ -80,7 +80,7 @@ func TestARollingRestartUnderLoadRepeatsAndReordersNothing(t *testing.T) {
 
 		last := map[string]int64{}
 		for _, record := range handled.all() {
-			key := fmt.Sprint(record.Partition, record.Key)
+			key := fmt.Sprintf("%d %s", record.Partition, record.Key)
 			if record.Offset <= last[key] {
 				t.Fatalf("in partition %d, offset %d came after %d", record.Partition, record.Offset, last[key])
 			}

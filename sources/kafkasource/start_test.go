@@ -127,8 +127,8 @@ func TestOAuthTokensAreRenewedWhileASourceWaitsForItsCommit(t *testing.T) {
 	})
 	fake.ControlKey(int16(kmsg.SASLAuthenticate), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		fake.KeepControl()
-		response := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
-		if !bytes.Contains(request.(*kmsg.SASLAuthenticateRequest).SASLAuthBytes, []byte("Bearer secret-token")) {
+		response, _ := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+		if login, _ := request.(*kmsg.SASLAuthenticateRequest); !bytes.Contains(login.SASLAuthBytes, []byte("Bearer secret-token")) {
 			response.ErrorCode = kerr.SaslAuthenticationFailed.Code
 		}
 		return response, nil, true
