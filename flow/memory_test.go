@@ -79,3 +79,24 @@ func TestFinishedElementsAreFreedWhileAnEarlierOneIsStuck(t *testing.T) {
 		equal(t, "payloads sent and alive", []int{len(sent.all()), alive}, []int{100, 1})
 	})
 }
+
+func TestMemoryDoesNotGrowWithAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var pipeline watcher
+		start(t, count(200).Do(func(context.Context, int) error { return errOther }).
+			RetryWithBackoff(retry.Fixed(time.Second).Forever()), flow.Observe(&pipeline))
+		heapAfter := func(d time.Duration) int64 {
+			time.Sleep(d)
+			synctest.Wait()
+			runtime.GC()
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			return int64(stats.HeapAlloc)
+		}
+		early := heapAfter(10 * time.Second)
+		if grown := heapAfter(6*time.Minute) - early; grown > 256<<10 {
+			t.Errorf("360 more attempts on each of 200 elements kept %d more bytes", grown)
+		}
+		equal(t, "elements waiting for a retry", pipeline.Stages(0)[0].Retrying, 200)
+	})
+}
