@@ -6,7 +6,6 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/internal/staging"
 	"github.com/eddy/eddy/kafka"
 )
@@ -15,7 +14,7 @@ func sized(size int) kafka.Record { return kafka.Record{Topic: "out", Value: mak
 
 func refusedBatch(code ck.ErrorCode, sizes ...int) (failures []failure) {
 	for _, size := range sizes {
-		failures = append(failures, failure{output: &staging.Output{Output: link.Output{Record: sized(size)}}, err: ck.NewError(code, "", false)})
+		failures = append(failures, failure{output: &staging.Output{Record: sized(size)}, err: ck.NewError(code, "", false)})
 	}
 	return failures
 }
