@@ -3,9 +3,9 @@
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)-$(GOTOOLCHAIN)/apidiff
 
-# The last release, or failing that the last commit that changed what counts as released.
-BASE    ?= $(shell git describe --tags --abbrev=0 --match 'v*' 2>/dev/null || git log -1 --format=%h -- CHANGELOG.md)
-VERSION ?= $(shell git describe --tags --always --match 'v*')
+# A release is a commit that changes the file VERSION.
+BASE    ?= $(shell git log -1 --format=%h -- VERSION)
+VERSION ?= $(shell cat VERSION)
 
 apicheck: $(APIDIFF) ## Fail if the exported API breaks that of the commit BASE (default: the last release)
 	scripts/apicheck.sh $(APIDIFF) '$(BASE)'
