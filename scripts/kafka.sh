@@ -108,21 +108,15 @@ running() {
 	[[ -f $dir/pid && $(ps -ww -o args= -p "$(<"$dir/pid")") == *"kafka.Kafka $dir/server.properties" ]]
 }
 
-# launch returns 1 if a port is taken, and exits on any other failure.
-launch() {
-	command -v java >/dev/null || die "Java 17 or later is needed to run Kafka: install it"
-	fetch_jars
-	make_certificates || exit
-	write_config >"$dir/server.properties"
-	echo "$port" >"$dir/port"
-	format_storage
-
+# spawn starts Kafka and waits until its log has a line. It returns 1 if a port is
+# taken, and exits on any other failure.
+spawn() {
 	: >"$dir/kafka.log"
 	nohup "${jvm[@]}" kafka.Kafka "$dir/server.properties" >>"$dir/kafka.log" 2>&1 </dev/null &
 	local pid=$! deadline=$((SECONDS + 180))
 	disown
 	echo $pid >"$dir/pid"
-	until grep -q "Kafka Server started" "$dir/kafka.log"; do
+	until grep -q "$1" "$dir/kafka.log"; do
 		if grep -q "Address already in use" "$dir/kafka.log"; then
 			halt KILL
 			return 1
@@ -133,6 +127,35 @@ launch() {
 		fi
 		sleep 0.2
 	done
+}
+
+# fence has the controller, alone, notice that the broker was killed. Otherwise the new
+# broker starts as the old one's leader, and when it is fenced drops the transaction
+# markers that it could not send yet, which leaves those transactions open for ever.
+fence() {
+	cat >>"$dir/server.properties" <<END
+process.roles=controller
+listeners=CONTROLLER://127.0.0.1:$((port + 1))
+advertised.listeners=CONTROLLER://127.0.0.1:$((port + 1))
+broker.session.timeout.ms=200
+broker.heartbeat.interval.ms=50
+END
+	spawn "Fencing broker 1" || return
+	halt TERM
+	rm "$dir/killed"
+	write_config >"$dir/server.properties"
+}
+
+# launch returns 1 if a port is taken, and exits on any other failure.
+launch() {
+	command -v java >/dev/null || die "Java 17 or later is needed to run Kafka: install it"
+	fetch_jars
+	make_certificates || exit
+	write_config >"$dir/server.properties"
+	echo "$port" >"$dir/port"
+	format_storage
+	[[ ! -f $dir/killed ]] || fence || return
+	spawn "Kafka Server started"
 }
 
 start() {
@@ -219,7 +242,10 @@ restart)
 	halt TERM
 	start
 	;;
-kill) halt KILL ;;
+kill)
+	if running && grep -q "Kafka Server started" "$dir/kafka.log"; then touch "$dir/killed"; fi
+	halt KILL
+	;;
 env) print_env ;;
 *) usage >&2 && exit 2 ;;
 esac
