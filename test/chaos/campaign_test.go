@@ -46,7 +46,7 @@ func inflict(t *testing.T, b *broker, faults int, groups ...*group) {
 	}
 
 	began, kinds, inFlow := time.Now(), map[audit.Kind]int{}, 0
-	for i, fault := range audit.Schedule(workload.Seed, faults, sessionTimeout()) {
+	for i, fault := range schedule(t, faults) {
 		from, to := workload.Records*i/faults, workload.Records*(i+1)/faults
 		probed := from + (to-from)/probeShare
 		c.probe(from, probed)

@@ -13,6 +13,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,6 +24,7 @@ import (
 var (
 	seed     = flag.Uint64("seed", 1, "seed of the workload and the schedule")
 	faults   = flag.Int("faults", 0, "number of faults, in place of the test's own")
+	only     = flag.String("only", "", "regular expression for the kinds of fault to keep in the schedule")
 	protocol = flag.String("protocol", "cooperative", "group protocol: cooperative, eager, static or consumer (KIP-848)")
 	keepLogs = flag.Bool("keep", false, "keep the consumers' logs, as a failure does")
 )
@@ -43,6 +46,18 @@ func groupProperties(slot int, base map[string]string) map[string]string {
 		properties["group.instance.id"] = fmt.Sprint("slot-", slot)
 	}
 	return properties
+}
+
+func schedule(t *testing.T, n int) []audit.Fault {
+	t.Helper()
+	const round = 25 // has every kind
+	kinds, err := regexp.Compile(*only)
+	unwanted := func(f audit.Fault) bool { return err != nil || !kinds.MatchString(string(f.Kind)) }
+	faults := slices.DeleteFunc(audit.Schedule(*seed, (n+1)*round, sessionTimeout()), unwanted)
+	if len(faults) < n {
+		t.Fatalf(`-only %q matches no kind of fault; try "broker" or "SIGSTOP|join"`, *only)
+	}
+	return faults[:n]
 }
 
 func newJob(promise audit.Promise, records int) job {
