@@ -38,6 +38,9 @@ type write struct {
 	timestamp  time.Time
 	confirm    func(error)
 	turn       uint64 // its place in the order of acceptance
+	// unwanted is closed when the record's partition has been given up.
+	unwanted <-chan struct{}
+	claim    *claim // in the session that has it
 }
 
 func (w *write) record() kafka.Record {
@@ -98,8 +101,10 @@ func (p *producer) newClient(singly bool) (*client.Producer, error) {
 	return client.NewProducer(p.cluster, settings, p.env.Logger())
 }
 
-// send accepts w, waiting for room until ctx ends.
+// send accepts w, waiting for room until ctx ends. If that happens later, w is
+// withdrawn unless it is on the wire.
 func (p *producer) send(ctx context.Context, w *write) error {
+	w.unwanted = ctx.Done()
 	for delay := time.Millisecond; ; delay = min(2*delay, longestWaitForRoom) {
 		switch err := p.offer(w); {
 		case err == nil:
@@ -152,7 +157,7 @@ func (p *producer) serve(ctx context.Context, c *client.Producer) {
 
 	var next plan
 	for delay := firstResendDelay; ; {
-		s := session{producer: p, client: c, backlog: next.resend}
+		s := session{producer: p, client: c, backlog: next.resend, claims: claims{}}
 		if len(next.suspects) > 0 {
 			s.singly, s.backlog = true, next.suspects
 		}

@@ -13,8 +13,8 @@ import (
 // recheckEvery paces a session that has a backlog to send or is winding up.
 const recheckEvery = 10 * time.Millisecond
 
-// A session is the life of one client, which ends with its first failed write. It
-// belongs to the producer's goroutine.
+// A session is the life of one client, which ends with its first failed or
+// unwanted write. It belongs to the producer's goroutine.
 type session struct {
 	producer *producer
 	client   *client.Producer
@@ -24,9 +24,10 @@ type session struct {
 	// culprit, and then ends.
 	singly bool
 
-	// While it is serving, these two are guarded by the producer's lock instead.
+	// While it is serving, these three are guarded by the producer's lock instead.
 	sent    int
 	message ck.Message
+	claims  claims
 
 	reported  int
 	serving   bool // it takes new writes
@@ -42,6 +43,8 @@ func (s *session) run(ctx context.Context) {
 	defer s.producer.setIntake(nil)
 	ticker := time.NewTicker(recheckEvery)
 	defer ticker.Stop()
+	review := time.NewTicker(reviewClaimsEvery)
+	defer review.Stop()
 
 	for events := s.client.Events(); ; {
 		if !s.serving && !s.windingUp {
@@ -66,6 +69,10 @@ func (s *session) run(ctx context.Context) {
 			if s.windingUp {
 				s.recall()
 			}
+		case <-review.C:
+			if s.holdsUnwanted() {
+				s.windUp()
+			}
 		case <-ctx.Done():
 			return
 		}
@@ -84,6 +91,11 @@ func (s *session) sendBacklog() {
 			return
 		}
 		w := s.backlog[0]
+		if isClosed(w.unwanted) {
+			s.backlog[0], s.backlog = nil, s.backlog[1:]
+			w.confirm(context.Canceled)
+			continue
+		}
 		err := s.produce(w)
 		if errors.Is(err, errNoRoom) {
 			return
@@ -100,10 +112,12 @@ func (s *session) produce(w *write) error {
 	if err := client.FillMessage(&s.message, w.topic, w.partition, w.record()); err != nil {
 		return err
 	}
-	s.message.Opaque = w
+	claim := s.claims.of(w)
+	s.message.Opaque, w.claim = w, claim
 	err := s.client.Produce(&s.message, nil)
 	if err == nil {
 		s.sent++
+		claim.sent++
 		return nil
 	}
 	// A client that has halted tells why in an event.
@@ -118,6 +132,7 @@ func (s *session) handle(event ck.Event) {
 	case *ck.Message:
 		w, _ := e.Opaque.(*write)
 		s.reported++
+		w.claim.reported++
 		switch r := (report{w, e.TopicPartition.Partition, e.TopicPartition.Error}); {
 		case r.err != nil:
 			r.err = s.client.Explain(r.err)
