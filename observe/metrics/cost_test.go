@@ -1,0 +1,58 @@
+package metrics_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/observe"
+	"github.com/eddy/eddy/observe/internal/rig"
+	"github.com/eddy/eddy/observe/metrics"
+)
+
+// A numbers source emits as Kafka's does, through a partition with a ledger.
+type numbers int
+
+func (n numbers) Open(_ context.Context, out *flow.Emitter[int]) (flow.Reader, error) {
+	return flow.Reader{Read: func(context.Context) error {
+		p := out.Partition(flow.Ledger{Settle: func(int64, flow.Outcome) {}})
+		for i := 0; i < int(n) && out.Send(p, flow.Message[int]{Value: i, Position: int64(i)}); i++ {
+		}
+		return nil
+	}}, nil
+}
+
+var shapes = map[string]func(n int) rig.Runner{
+	"in memory": func(n int) rig.Runner { return flow.Of(make([]struct{}, n)...) },
+	"fused":     func(n int) rig.Runner { return flow.From(numbers(n)).Map(func(v int) int { return v }) },
+	"stage": func(n int) rig.Runner {
+		return flow.From(numbers(n)).Do(func(ctx context.Context, _ int) error { return ctx.Err() }).OnErrorResume(flow.Skip())
+	},
+}
+
+func observers() flow.RunOption {
+	return flow.Observe(observe.NewMonitor("billing"), metrics.New("billing"))
+}
+
+func TestMetricsAndHealthAllocateNothingForARecord(t *testing.T) {
+	const records, setUp = 20_000, 0.1
+	for name, shape := range shapes {
+		allocations := func(opts ...flow.RunOption) float64 {
+			return testing.AllocsPerRun(1, func() { rig.Equal(t, "Run", shape(records).Run(t.Context(), opts...), nil) }) / records
+		}
+		if plain, observed := allocations(), allocations(observers()); observed > plain+setUp {
+			t.Errorf("%s: %.2f allocations for each record, and %.2f when unobserved", name, observed, plain)
+		}
+	}
+}
+
+func BenchmarkRecord(b *testing.B) {
+	for name, shape := range shapes {
+		for variant, opt := range map[string]flow.RunOption{"plain": {}, "observed": observers()} {
+			b.Run(name+"/"+variant, func(b *testing.B) {
+				b.ReportAllocs()
+				rig.Equal(b, "Run", shape(b.N).Run(b.Context(), opt), nil)
+			})
+		}
+	}
+}
