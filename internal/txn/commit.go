@@ -51,7 +51,7 @@ func (p *Producer) Commit(ctx context.Context, t Transaction) Result {
 	err := p.write(ctx, t)
 	committing := err == nil
 	if committing {
-		if err = persist(ctx, p.client.CommitTransaction); err == nil {
+		if err = persist(ctx, callLimit, p.client.CommitTransaction); err == nil {
 			return Result{}
 		}
 	}
@@ -60,7 +60,7 @@ func (p *Producer) Commit(ctx context.Context, t Transaction) Result {
 	// timeout the broker has aborted the transaction itself.
 	aborting, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	abortErr := persist(aborting, p.client.AbortTransaction)
+	abortErr := persist(aborting, callLimit, p.client.AbortTransaction)
 	timedOut := time.Since(began) >= p.timeout
 	fatal := p.client.GetFatalError()
 	// The broker fences a producer whose transaction has timed out just as it does for
@@ -111,8 +111,9 @@ func (p *Producer) write(ctx context.Context, t Transaction) error {
 			return cmp.Or(p.firstFailure(), err)
 		}
 	}
-	// The offsets travel while the outputs do.
-	err := persist(ctx, func(ctx context.Context) error {
+	// The offsets travel while the outputs do. Unlike the other calls, this one starts
+	// over when it is repeated, so short slices would never get past a slow coordinator.
+	err := persist(ctx, p.timeout, func(ctx context.Context) error {
 		return p.client.SendOffsetsToTransaction(ctx, t.Offsets, t.Generation)
 	})
 	if err == nil && !p.flush(ctx) {

@@ -86,7 +86,7 @@ func (p *Producer) reopen(ctx context.Context) error {
 	}
 	p.client, p.drained, p.pending = opened, make(chan struct{}), 0
 	go p.drain(opened, p.drained)
-	if err := persist(ctx, opened.InitTransactions); err != nil {
+	if err := persist(ctx, callLimit, opened.InitTransactions); err != nil {
 		p.Close()
 		return opened.Explain(err)
 	}
@@ -128,10 +128,11 @@ func (p *Producer) delivered(report *ck.Message) {
 	}
 }
 
-// persist repeats a transactional call for as long as the client says that it may.
-func persist(ctx context.Context, call func(context.Context) error) error {
+// persist repeats a transactional call, with a limit on each, for as long as the client
+// says that it may.
+func persist(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
 	for {
-		slice, cancel := context.WithTimeout(context.WithoutCancel(ctx), callLimit)
+		slice, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 		err := call(slice)
 		cancel()
 		if e, ok := errors.AsType[ck.Error](err); !ok || !e.IsRetriable() || e.TxnRequiresAbort() {

@@ -127,6 +127,25 @@ func TestATransactionThatTimesOutIsNotMistakenForASecondInstance(t *testing.T) {
 	}
 }
 
+func TestASlowCoordinatorOnlySlowsTransactions(t *testing.T) {
+	t.Parallel()
+	for _, key := range []kmsg.Key{kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn} {
+		t.Run(key.Name(), func(t *testing.T) {
+			t.Parallel()
+			j, server := newFaultyJob(t, testbroker.Config{})
+			fake := server.Fake()
+			fake.ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				fake.KeepControl()
+				fake.SleepControl(func() { time.Sleep(1700 * time.Millisecond) })
+				return nil, nil, false
+			})
+			j.feed(100)
+			start(t, j.publish(j.numbers("")))
+			j.wantEachOnce()
+		})
+	}
+}
+
 func TestAnIdlePipelineSurvivesTheExpiryOfItsID(t *testing.T) {
 	t.Parallel()
 	j, server := newFaultyJob(t, testbroker.Config{Fake: []kfake.Opt{kfake.BrokerConfigs(map[string]string{"transactional.id.expiration.ms": "500"})}})
