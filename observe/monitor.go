@@ -13,7 +13,8 @@ import (
 	"github.com/eddy/eddy/observe/internal/inspect"
 )
 
-const recordsPerState = 20
+// Queued records mostly wait for one of the others, so a few tell enough.
+const recordsPerState, queuedRecords = 20, 3
 
 // A Monitor reports on a pipeline. Give it to [flow.Observe], and serve it over
 // HTTP. It follows the latest run that it was given to, so pipelines that run side
@@ -124,7 +125,13 @@ func (m *Monitor) addSteps(s *Status, r *run) {
 			step.Breakers = append(step.Breakers, Breaker{Name: breaker.Name(), State: string(breaker.State())})
 		}
 		s.Steps = append(s.Steps, step)
+		queued := 0
 		for _, e := range stage.Oldest {
+			if e.State == flow.Queued {
+				if queued++; queued > queuedRecords {
+					continue
+				}
+			}
 			s.Records = append(s.Records, Record{
 				Record: e.Record, Step: stage.Step, State: e.State, Attempts: e.Attempts,
 				Error: inspect.Message(e.Err), Since: e.Arrived, NextTry: e.NextTry,

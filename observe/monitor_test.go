@@ -132,6 +132,16 @@ func TestStatusKeepsItsJSON(t *testing.T) {
 	})
 }
 
+func TestStatusListsFewQueuedRecords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := observe.NewMonitor("billing")
+		rig.Start(t, flow.Of(make([]int, 50)...).KeyBy(func(int) int { return 0 }).Do(failing).RetryWithBackoff(retry.Fixed(time.Hour)), flow.Observe(m))
+		synctest.Wait()
+		s := m.Status()
+		rig.Equal(t, "queued and listed", [2]int{s.Steps[0].Queued, len(s.Records)}, [2]int{49, 4})
+	})
+}
+
 type brokenError struct{}
 
 func (brokenError) Error() string { panic("no text") }

@@ -28,7 +28,8 @@ type Status struct {
 	Sources []Source `json:"sources,omitempty"`
 	// Steps are its stages and failure handlers, in the order of the pipeline.
 	Steps []Step `json:"steps,omitempty"`
-	// Records are the oldest in each step and state, up to 20 of each, oldest first.
+	// Records are the oldest in each step, oldest first: up to 3 that are queued, and 20
+	// in each other state.
 	Records []Record `json:"records,omitempty"`
 	_       struct{}
 }
