@@ -94,13 +94,14 @@ func TestSecuredBrokersAreReadWithoutTellingSecretsOrPayloads(t *testing.T) {
 		"SCRAM over TLS":      {kafkatest.SASL("SCRAM-SHA-256"), kafkatest.TLS()},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, 1, opts...).set("debug=all")
+			// The client's dump of its settings does not know the principal to be secret.
+			r := newRig(t, 1, opts...).set("debug=all", "sasl.kerberos.principal=private-principal")
 			r.Produce(r.topic, kafka.Record{Key: []byte("private-key"), Value: []byte("private-value")})
 			m := r.start(func(s records) records { return s.Do(failing("private-key")).Stream })
 			wantError(t, m.wait(), "boom")
 			m.waitLogged("JoinGroup")
 			_, pem, _ := strings.Cut(r.cluster.Properties["ssl.key.pem"], "\n")
-			m.wantUntold(r.cluster.Properties["sasl.password"], pem[:min(len(pem), 60)], "private-key", "private-value")
+			m.wantUntold(r.cluster.Properties["sasl.password"], pem[:min(len(pem), 60)], "private-principal", "private-key", "private-value")
 		})
 	}
 }
