@@ -1,6 +1,9 @@
 package flow
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // attemptContext is the context of one call in a stage.
 type attemptContext struct {
@@ -18,18 +21,39 @@ func (c *attemptContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-func attemptOf(ctx context.Context) (*attemptContext, bool) {
-	c, ok := ctx.Value(attemptKey{}).(*attemptContext)
-	return c, ok
+// firstAttempt is a record as the context of a first attempt under its own key, so
+// that the usual call needs no attemptContext.
+type firstAttempt record
+
+func (c *firstAttempt) Deadline() (time.Time, bool) { return c.ctx.Deadline() }
+func (c *firstAttempt) Done() <-chan struct{}       { return c.ctx.Done() }
+func (c *firstAttempt) Err() error                  { return c.ctx.Err() }
+
+func (c *firstAttempt) Value(key any) any {
+	if key == (attemptKey{}) {
+		return c
+	}
+	return c.ctx.Value(key)
+}
+
+// String keeps the record out of a log that prints the context.
+func (c *firstAttempt) String() string { return "flow.Attempt(1)" }
+
+func attemptOf(ctx context.Context) (scope Scope, attempt int) {
+	switch c := ctx.Value(attemptKey{}).(type) {
+	case *firstAttempt:
+		return Scope{(*record)(c), c.key}, 1
+	case *attemptContext:
+		return c.scope, c.attempt
+	}
+	return Scope{}, 1
 }
 
 // Attempt returns the number of the attempt that ctx belongs to, from 1. Outside
 // a stage it returns 1.
 func Attempt(ctx context.Context) int {
-	if c, ok := attemptOf(ctx); ok {
-		return c.attempt
-	}
-	return 1
+	_, attempt := attemptOf(ctx)
+	return attempt
 }
 
 // Origin returns the source record behind the element that ctx belongs to,
@@ -46,8 +70,6 @@ func Origin[O any](ctx context.Context) (origin O, ok bool) {
 // ScopeOf returns the scope of the element that ctx belongs to. It is lent until
 // the call returns or, for [Writer.Send], until the element is confirmed.
 func ScopeOf(ctx context.Context) (Scope, bool) {
-	if c, ok := attemptOf(ctx); ok {
-		return c.scope, true
-	}
-	return Scope{}, false
+	scope, _ := attemptOf(ctx)
+	return scope, scope.rec != nil
 }

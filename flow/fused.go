@@ -36,11 +36,15 @@ func try[T, U any](f func(T) (U, error), v T) (u U, err error) {
 func (s Stream[T]) Map[U any](f func(T) U) Stream[U] {
 	return Stream[U]{fuse("map", s.node, f != nil, func(st *step, out *port[U]) func(Scope, T) {
 		return func(scope Scope, v T) {
-			if u, err := apply(f, v); err != nil {
-				st.fail(scope, v, err, 1)
-			} else {
-				out.emit(scope, u)
-			}
+			returned := false
+			defer func() {
+				if !returned {
+					st.fail(scope, v, newPanicError(recover()), 1)
+				}
+			}()
+			u := f(v)
+			returned = true
+			out.emit(scope, u)
 		}
 	})}
 }
@@ -63,9 +67,14 @@ func (s Stream[T]) TryMap[U any](f func(T) (U, error)) Stream[U] {
 func (s Stream[T]) Filter(keep func(T) bool) Stream[T] {
 	return Stream[T]{fuse("filter", s.node, keep != nil, func(st *step, out *port[T]) func(Scope, T) {
 		return func(scope Scope, v T) {
-			if kept, err := apply(keep, v); err != nil {
-				st.fail(scope, v, err, 1)
-			} else if kept {
+			returned := false
+			defer func() {
+				if !returned {
+					st.fail(scope, v, newPanicError(recover()), 1)
+				}
+			}()
+			kept := keep(v)
+			if returned = true; kept {
 				out.emit(scope, v)
 			}
 		}

@@ -89,6 +89,38 @@ func (j *job) extend() {
 	}
 }
 
+// A reusable task can be emptied, to hold another element.
+type reusable interface{ reset() }
+
+// spares are a stage's emptied tasks. They are handed over in bulk, so that taking
+// one needs no lock.
+type spares struct {
+	kept  []reusable // the stage's lock guards it
+	ready []reusable // belongs to whoever submits
+}
+
+func (s *spares) keep(t task) {
+	if r, ok := t.(reusable); ok && len(s.kept) < defaultBuffer {
+		r.reset()
+		s.kept = append(s.kept, r)
+	}
+}
+
+// restock is called by the submitter, with the lock held.
+func (s *spares) restock() {
+	if len(s.kept) > 0 && len(s.ready) == 0 {
+		s.ready, s.kept = s.kept, s.ready
+	}
+}
+
+// take returns nil if there is none.
+func (s *spares) take() (r reusable) {
+	if last := len(s.ready) - 1; last >= 0 {
+		r, s.ready[last], s.ready = s.ready[last], nil, s.ready[:last]
+	}
+	return r
+}
+
 // jobList holds a stage's jobs in order of arrival.
 type jobList struct {
 	oldest, newest *job

@@ -26,10 +26,10 @@ func TestAllocationsForEachElement(t *testing.T) {
 		"operator":         {func(s stream) runner { return s.Take(1 << 30) }, 0},
 		"fan-out":          {func(s stream) runner { return flow.Merge(s.Map(double), s) }, 0},
 		"Batch":            {func(s stream) runner { return s.Batch(1000, time.Hour) }, 2},
-		"stage":            {func(s stream) runner { return s.Do(nothing) }, 3},
+		"stage":            {func(s stream) runner { return s.Do(nothing, flow.Buffer(64)) }, 1},
 		"keyed stage with retries": {func(s stream) runner {
-			return s.KeyBy(func(v int) int { return v % 100 }).Do(nothing, flow.Workers(8)).RetryWithBackoff(retry.Fixed(time.Second))
-		}, 3},
+			return s.KeyBy(func(v int) int { return v % 100 }).Do(nothing, flow.Workers(8), flow.Buffer(64)).RetryWithBackoff(retry.Fixed(time.Second))
+		}, 2},
 	} {
 		const elements, setUp = 10_000, 0.05
 		s := tc.build(count(elements))

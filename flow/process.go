@@ -68,8 +68,11 @@ type processor[T, U any] struct {
 func (p *processor[T, U]) attach(st *step, stage *stage) {
 	p.out = newPort[U](st)
 	listen(st.inputs[0], func(scope Scope, v T) {
-		t := &element[T, U]{processor: p, in: v}
-		t.scope, t.task = scope, t
+		t, reused := stage.spares.take().(*element[T, U])
+		if !reused {
+			t = new(element[T, U])
+		}
+		t.scope, t.task, t.processor, t.in = scope, t, p, v
 		if !stage.submit(&t.job) {
 			discard(scope)
 		}
@@ -85,6 +88,8 @@ type element[T, U any] struct {
 }
 
 func (t *element[T, U]) input() any { return t.in }
+
+func (t *element[T, U]) reset() { *t = element[T, U]{} }
 
 func (t *element[T, U]) attempt(ctx context.Context, confirm func(error)) (err error) {
 	if confirm != nil {

@@ -34,6 +34,7 @@ type record struct {
 
 	partition *Partition // nil if joined
 	position  int64
+	key       Key // as its source gave it
 	origin    any
 	ctx       context.Context
 	joined    *joined
@@ -66,11 +67,16 @@ func (s Scope) Release() {
 		return
 	}
 	outcome := Outcome{Settled: !r.has(flagAbandoned), Failed: r.has(flagFailed)}
-	if p := r.partition; p != nil && p.ended != nil && !r.has(flagPin) {
+	p := r.partition
+	fromSource := p != nil && !r.has(flagPin)
+	if fromSource && p.ended != nil {
 		p.ended(outcome)
 	}
 	if r.finish != nil {
 		r.finish(outcome)
+	}
+	if fromSource && p.ledger.Settle != nil {
+		p.ledger.Settle(r.position, outcome)
 	}
 }
 

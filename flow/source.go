@@ -186,10 +186,7 @@ type Message[T any] struct {
 
 // Send passes on a record of p. The ledger hears of it even if it is not wanted.
 func (e *Emitter[T]) Send(p *Partition, m Message[T]) bool {
-	rec := &record{partition: p, position: m.Position, origin: m.Origin, ctx: p.calls}
-	if p.ledger.Settle != nil {
-		rec.finish = rec.settle
-	}
+	rec := &record{partition: p, position: m.Position, key: m.Key, origin: m.Origin, ctx: p.calls}
 	scope := Scope{rec, m.Key}
 	if p.Revoked() || e.intake.Err() != nil {
 		scope.Abandon()
@@ -215,5 +212,3 @@ func (e *Emitter[T]) Send(p *Partition, m Message[T]) bool {
 	}
 	return e.intake.Err() == nil
 }
-
-func (r *record) settle(outcome Outcome) { r.partition.ledger.Settle(r.position, outcome) }

@@ -26,6 +26,7 @@ type stage struct {
 	outbox   []*job
 	load     int
 	pressure pressure
+	spares   spares
 	// broken holds the keys that lost an element to a revocation, each with the
 	// last arrival that may still run: none must get ahead of the redelivery. It
 	// is emptied whenever no partition is being revoked.
@@ -108,6 +109,7 @@ func (s *stage) submit(j *job) bool {
 		return false
 	}
 	j.scope.Hold()
+	s.spares.restock()
 	s.jobs.add(j)
 	if s.inOrder {
 		s.lanes.add(j)
@@ -307,6 +309,10 @@ func (s *stage) retire(batch []*job) {
 		}
 		s.jobs.remove(j)
 		s.load -= int(j.load)
+		// Nothing refers to a job that succeeded, unless it was in a bulk call.
+		if j.fate == succeeded && s.bulk == nil {
+			s.spares.keep(j.task)
+		}
 	}
 	if s.load <= s.buffer-s.buffer/4-1 || s.jobs.len < s.minJobs() {
 		s.pressure.set(false)

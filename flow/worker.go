@@ -164,6 +164,9 @@ func (s *stage) begin(j *job, scope Scope) (context.Context, context.CancelFunc)
 	}
 	run := s.step.run
 	if !run.observed {
+		if j.attempts == 1 && s.timeout == 0 && scope.key == scope.rec.key {
+			return (*firstAttempt)(scope.rec), release
+		}
 		return &attemptContext{ctx, scope, j.attempts}, release
 	}
 	j.call = &watchedCall{attemptContext: attemptContext{ctx, scope, j.attempts}, began: run.clock.now()}
