@@ -16,7 +16,10 @@ type numbers int
 func (n numbers) Open(_ context.Context, out *flow.Emitter[int]) (flow.Reader, error) {
 	return flow.Reader{Read: func(context.Context) error {
 		p := out.Partition(flow.Ledger{Settle: func(int64, flow.Outcome) {}})
-		for i := 0; i < int(n) && out.Send(p, flow.Message[int]{Value: i, Position: int64(i)}); i++ {
+		for i := range int(n) {
+			if !out.Send(p, flow.Message[int]{Value: i, Position: int64(i)}) {
+				break
+			}
 		}
 		return nil
 	}}, nil

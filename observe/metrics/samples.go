@@ -46,7 +46,7 @@ var (
 	paused       = gauge("eddy_kafka_paused_partitions", "Partitions that are not fetched, by reason.", "group", "reason")
 	pauses       = total("eddy_kafka_credit_pauses_total", "Times that a partition was paused for want of credit.", "group")
 	commits      = total("eddy_kafka_commits_total", "Offset commits.", "group", "outcome")
-	rebalances   = total("eddy_kafka_rebalances_total", "Changes of assignment.", "group")
+	rebalances   = total("eddy_kafka_rebalances_total", "Assignments received.", "group")
 	transactions = total("eddy_kafka_transactions_total", "Transactions of an exactly-once source.", "group", "outcome")
 
 	families = []*family{
