@@ -147,7 +147,7 @@ func (d *deadLetters) compose(f flow.Failure) (letter, error) {
 		}
 	}
 	l := letter{Key: r.Key, Value: r.Value, design: d.designer()}
-	if l.Topic, l.Partition, err = d.address(r, f.Err); err != nil {
+	if l.Topic, l.Partition, err = d.address(r, f); err != nil {
 		return letter{}, err
 	}
 	if fromKafka {
@@ -161,10 +161,10 @@ func (d *deadLetters) compose(f flow.Failure) (letter, error) {
 	return l, nil
 }
 
-func (d *deadLetters) address(r kafka.Record, cause error) (topic string, partition int32, err error) {
+func (d *deadLetters) address(r kafka.Record, f flow.Failure) (topic string, partition int32, err error) {
 	switch {
 	case d.route != nil:
-		if topic, partition = d.route(r, cause); topic == "" {
+		if topic, partition = d.route(r, f); topic == "" {
 			return "", 0, flow.ErrDecline
 		}
 	case r.Topic != "" || len(d.sourceTopics) == 1:

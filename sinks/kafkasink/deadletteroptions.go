@@ -19,7 +19,7 @@ type DeadLetterOption interface {
 type deadLetterConfig struct {
 	// Either suffix or route names the topics. Of route's, topics are known at start.
 	suffix string
-	route  func(kafka.Record, error) (string, int32)
+	route  func(kafka.Record, flow.Failure) (string, int32)
 	topics []string
 
 	create          bool
@@ -67,11 +67,11 @@ func Suffix(suffix string) DeadLetterOption {
 // DeadLetterTopic sends every dead letter to one topic, and to its record's
 // partition number if the topic has it.
 func DeadLetterTopic(topic string) DeadLetterOption {
-	return Route(func(r kafka.Record, _ error) (string, int32) { return topic, r.Partition }, topic)
+	return Route(func(r kafka.Record, _ flow.Failure) (string, int32) { return topic, r.Partition }, topic)
 }
 
 // Route lets route choose each dead letter's topic and partition from the record,
-// which names its group, and the error. For a failure with no Kafka record behind
+// which names its group, and its failure. For a failure with no Kafka record behind
 // it, r has an empty Topic. route may be called concurrently, and again for the
 // same failure.
 //
@@ -81,7 +81,7 @@ func DeadLetterTopic(topic string) DeadLetterOption {
 // The listed topics are checked at start, and any other when it is first chosen:
 // its dead letters wait while it is missing, and go to the next handler if its name
 // is illegal or the pipeline reads it.
-func Route(route func(r kafka.Record, err error) (topic string, partition int32), topics ...string) DeadLetterOption {
+func Route(route func(r kafka.Record, f flow.Failure) (topic string, partition int32), topics ...string) DeadLetterOption {
 	topics = slices.Clone(topics)
 	return deadLetterOption(func(c *deadLetterConfig) error {
 		if route == nil {

@@ -143,8 +143,8 @@ func ExampleDeadLetter_reading() {
 func ExampleRoute() {
 	cluster, show := embedded(`{"id":"a1"}`, `garbage`)
 
-	byCause := kafkasink.Route(func(r kafka.Record, err error) (string, int32) {
-		if retry.As[*kafka.DecodeError](err) {
+	byCause := kafkasink.Route(func(r kafka.Record, f flow.Failure) (string, int32) {
+		if retry.As[*kafka.DecodeError](f.Err) {
 			return "malformed", -1
 		}
 		return r.Group + ".failed", r.Partition

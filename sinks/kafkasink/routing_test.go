@@ -19,9 +19,9 @@ func TestRouteChoosesByRecordErrorAndGroup(t *testing.T) {
 	b := kafkatest.New(t)
 	in, listed, late := b.Topic("in", 1), b.Topic("listed", 3), b.Name("late")
 	source := newScript(b.Cluster(), in, numbered(5, 0)...)
-	route := func(r kafka.Record, err error) (string, int32) {
-		if r.Group != "billing" || !errors.Is(err, errBoom) {
-			t.Errorf("route got group %q and error %v", r.Group, err)
+	route := func(r kafka.Record, f flow.Failure) (string, int32) {
+		if r.Group != "billing" || f.Step != "do-1" || !errors.Is(f.Err, errBoom) {
+			t.Errorf("route got group %q, step %q and error %v", r.Group, f.Step, f.Err)
 		}
 		return []string{late, listed, "", in, "not legal"}[r.Offset], 2
 	}

@@ -150,7 +150,7 @@ func (j job) charge(ctx context.Context, o order) (invoice, error) {
 	return invoice{o.ID, j.Name}, nil
 }
 
-func (j job) route(r kafka.Record, _ error) (topic string, partition int32) {
+func (j job) route(r kafka.Record, _ flow.Failure) (topic string, partition int32) {
 	name, err := os.ReadFile(j.DeadLetterFile)
 	if err != nil {
 		log.Fatal(err)
