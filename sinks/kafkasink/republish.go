@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/client"
@@ -19,16 +20,22 @@ import (
 // declines a permanent error, [flow.ErrEjected], a record that has used up its
 // times, and a failure with no Kafka record behind it: follow it with [DeadLetter].
 // It is an error at start unless a source reads from c.
-func Republish(c kafka.Cluster, times int) flow.Sink[flow.Failure] { return republishSink{c, times} }
+func Republish(c kafka.Cluster, times int, opts ...RetryOption) flow.Sink[flow.Failure] {
+	return republishSink{c, times, slices.Clone(opts)}
+}
 
 type republishSink struct {
 	Cluster kafka.Cluster // exported, so that fmt lets it hide its secrets
 	times   int
+	opts    retryOptions
 }
 
 func (s republishSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Failure], error) {
 	if s.times < 1 {
 		return flow.Writer[flow.Failure]{}, fmt.Errorf("kafkasink.Republish was given %d times; it must be at least 1", s.times)
+	}
+	if err := s.opts.validate(); err != nil {
+		return flow.Writer[flow.Failure]{}, err
 	}
 	sources, err := sourcesOn(ctx, s.Cluster, env)
 	if err != nil {
@@ -43,7 +50,7 @@ func (s republishSink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow
 	}
 	return handlerWriter(ctx, s.Cluster, env, topics, nil, func(f flow.Failure) (letter, error) {
 		r, ok := originOf(f)
-		if !ok || sourceOf(sources, r) == nil || isFinal(f.Err) || headers.Republished(r.Headers) >= s.times {
+		if !ok || sourceOf(sources, r) == nil || !s.opts.allow(f.Err) || headers.Republished(r.Headers) >= s.times {
 			return letter{}, flow.ErrDecline
 		}
 		r.Headers = headers.Republish(r, diagnose(f, r))

@@ -27,7 +27,8 @@ func RetryLater(c kafka.Cluster, opts ...RetryOption) flow.Sink[flow.Failure] {
 	return retrySink{c, slices.Clone(opts)}
 }
 
-// A RetryOption configures [RetryLater]. With several, all must allow a retry.
+// A RetryOption configures [RetryLater] or [Republish]. With several, all must allow
+// a retry. A mistake in one is reported when the run starts.
 type RetryOption struct {
 	allows  func(error) bool
 	mistake error
@@ -50,16 +51,29 @@ func RetryUnless(match func(error) bool) RetryOption {
 	return RetryIf(func(err error) bool { return !match(err) })
 }
 
+type retryOptions []RetryOption
+
+func (opts retryOptions) validate() (mistakes error) {
+	for _, opt := range opts {
+		mistakes = errors.Join(mistakes, opt.mistake)
+	}
+	return mistakes
+}
+
+// allow reports whether a record that failed with err is to come back.
+func (opts retryOptions) allow(err error) bool {
+	excludes := func(opt RetryOption) bool { return opt.allows != nil && !opt.allows(err) }
+	return !retry.IsPermanent(err) && !errors.Is(err, flow.ErrEjected) && !slices.ContainsFunc(opts, excludes)
+}
+
 type retrySink struct {
 	Cluster kafka.Cluster // exported, so that fmt lets it hide its secrets
-	opts    []RetryOption
+	opts    retryOptions
 }
 
 func (s retrySink) Open(ctx context.Context, env flow.Env) (flow.Writer[flow.Failure], error) {
-	for _, opt := range s.opts {
-		if opt.mistake != nil {
-			return flow.Writer[flow.Failure]{}, opt.mistake
-		}
+	if err := s.opts.validate(); err != nil {
+		return flow.Writer[flow.Failure]{}, err
 	}
 	sources, err := sourcesOn(ctx, s.Cluster, env)
 	if err != nil {
@@ -92,12 +106,11 @@ func hasRetryTopics(s *link.Source) bool {
 func (s retrySink) compose(sources []*link.Source, f flow.Failure) (letter, error) {
 	r, ok := originOf(f)
 	source := sourceOf(sources, r)
-	if !ok || source == nil || isFinal(f.Err) {
+	if !ok || source == nil || !s.opts.allow(f.Err) {
 		return letter{}, flow.ErrDecline
 	}
 	tiers := source.RetryTiers(r.Topic)
-	excludes := func(opt RetryOption) bool { return opt.allows != nil && !opt.allows(f.Err) }
-	if r.Delivery > len(tiers) || slices.ContainsFunc(s.opts, excludes) {
+	if r.Delivery > len(tiers) {
 		return letter{}, flow.ErrDecline
 	}
 	tier := tiers[r.Delivery-1]
@@ -105,6 +118,3 @@ func (s retrySink) compose(sources []*link.Source, f flow.Failure) (letter, erro
 	r.Topic = tier.Topic
 	return letter{Record: r}, nil
 }
-
-// isFinal reports whether a record that failed with err is not to come back.
-func isFinal(err error) bool { return retry.IsPermanent(err) || errors.Is(err, flow.ErrEjected) }
