@@ -15,7 +15,7 @@
 //
 // [Windows], [Fold] and [Reduce] hold the commit back, so the log rebuilds their
 // state after a restart. [Debounce], [Sample] and [Throttle] leave the records
-// that wait in them uncommitted. [Scan], [DistinctUntilChanged] and [Skip] start
+// that wait in them uncommitted. [Scan], [DistinctUntilChanged] and [SkipFirst] start
 // afresh.
 //
 // # Mistakes and failures

@@ -7,10 +7,10 @@ import (
 	"github.com/eddy/eddy/flow"
 )
 
-// Skip drops the first n elements of each run, whatever their partition. They
-// count as done and are committed, so on Kafka each restart drops n more. Skip
+// SkipFirst drops the first n elements of each run, whatever their partition. They
+// count as done and are committed, so on Kafka each restart drops n more. SkipFirst
 // refuses an exactly-once source.
-func Skip[T any](n int) flow.Operator[T, T] {
+func SkipFirst[T any](n int) flow.Operator[T, T] {
 	return flow.OperatorFunc[T, T](func(_ context.Context, out *flow.Outlet[T]) (flow.Inlet[T], error) {
 		left := n
 		element := func(scope flow.Scope, v T) {
@@ -21,7 +21,7 @@ func Skip[T any](n int) flow.Operator[T, T] {
 			}
 		}
 		return flow.Inlet[T]{Element: element}, errors.Join(
-			need(n >= 0, "operators.Skip(%d): the count cannot be negative", n),
+			need(n >= 0, "operators.SkipFirst(%d): the count cannot be negative", n),
 			refuseExactlyOnce(out.Env, "each run counts anew, so results would depend on restarts"))
 	})
 }

@@ -99,7 +99,7 @@ func TestReduceStartsFromTheFirstElement(t *testing.T) {
 }
 
 func TestSkippedRecordsAreCommitted(t *testing.T) {
-	rigged(t, operators.Skip[event](2), func(r *rig[event]) {
+	rigged(t, operators.SkipFirst[event](2), func(r *rig[event]) {
 		r.send("a", 1, 2, 3)
 		r.wantOut("a3")
 		r.wantCommit(3)
