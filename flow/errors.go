@@ -8,7 +8,7 @@ import (
 )
 
 // ErrDecline is returned by a failure handler to pass a failure on to the next.
-var ErrDecline = errors.New("flow: the handler declined the failure")
+var ErrDecline = errors.New("the handler declined the failure")
 
 // A PanicError is the error of a function that panicked.
 type PanicError struct {
@@ -19,6 +19,7 @@ type PanicError struct {
 	_     struct{}
 }
 
+// Error gives the value that was passed to panic.
 func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
 
 // Unwrap returns Value if it is an error.
@@ -50,6 +51,7 @@ type UnhandledError struct {
 	_          struct{}
 }
 
+// Error names the record, the step, the cause and the remedy.
 func (e *UnhandledError) Error() string {
 	remedy := "add OnErrorResume with a dead-letter sink, or with flow.Skip() to drop such records"
 	if e.HandlerErr != nil {

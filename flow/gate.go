@@ -8,7 +8,7 @@ import (
 
 // ErrNotAttempted is given to [Admission.Done] when the outcome says nothing of
 // the dependency: a later gate refused the attempt, or a stop interrupted it.
-var ErrNotAttempted = errors.New("flow: the attempt was not made or was interrupted")
+var ErrNotAttempted = errors.New("the attempt was not made or was interrupted")
 
 // A Gate admits a stage's attempts and sees how they end, as a circuit breaker
 // or a rate limit does. Waiting at a gate holds no worker and spends no attempt.

@@ -9,7 +9,7 @@ import (
 
 // ErrStateFull fails an element whose key or window would take an operator past
 // its bound; see [MaxKeys] and [Windows.MaxOpen].
-var ErrStateFull = errors.New("operators: the state is full")
+var ErrStateFull = errors.New("the operator's state is full")
 
 const defaultStateLimit = 100_000
 

@@ -11,10 +11,10 @@ import (
 var (
 	// ErrLate fails an element that came after its window had closed. It is
 	// counted in no window. See [Windows.Lateness].
-	ErrLate = errors.New("operators: the element is late")
+	ErrLate = errors.New("the element is late")
 	// ErrEventTime fails an element whose time is before 1900, as the zero time
 	// is, or too far ahead of the clock. See [Windows.MaxAhead].
-	ErrEventTime = errors.New("operators: the event time is implausible")
+	ErrEventTime = errors.New("the event time is implausible")
 )
 
 const (

@@ -31,9 +31,9 @@ type Broker struct {
 
 // New starts an embedded broker and closes it when the test ends. If EDDY_TEST_BROKERS is set
 // it uses that broker instead, and deletes the topics that it made there.
-func New(tb testing.TB, options ...Option) *Broker {
+func New(tb testing.TB, opts ...Option) *Broker {
 	tb.Helper()
-	config := configure(options)
+	config := configure(opts)
 	cluster, external, err := testbroker.External(config)
 	if err != nil {
 		tb.Fatal(err)
@@ -88,25 +88,25 @@ func (b *Broker) Name(prefix string) string {
 }
 
 // Topic creates a topic named by [Broker.Name], and returns the name.
-func (b *Broker) Topic(prefix string, partitions int32, options ...TopicOption) string {
+func (b *Broker) Topic(prefix string, partitions int32, opts ...TopicOption) string {
 	b.tb.Helper()
 	topic := b.Name(prefix)
-	b.CreateTopic(topic, partitions, options...)
+	b.CreateTopic(topic, partitions, opts...)
 	return topic
 }
 
 // TopicWithDLQ is [Broker.Topic], and also creates the name plus ".DLQ" with the same partitions and options.
-func (b *Broker) TopicWithDLQ(prefix string, partitions int32, options ...TopicOption) string {
+func (b *Broker) TopicWithDLQ(prefix string, partitions int32, opts ...TopicOption) string {
 	b.tb.Helper()
-	topic := b.Topic(prefix, partitions, options...)
-	b.CreateTopic(topic+".DLQ", partitions, options...)
+	topic := b.Topic(prefix, partitions, opts...)
+	b.CreateTopic(topic+".DLQ", partitions, opts...)
 	return topic
 }
 
 // CreateTopic creates a topic with exactly this name.
-func (b *Broker) CreateTopic(topic string, partitions int32, options ...TopicOption) {
+func (b *Broker) CreateTopic(topic string, partitions int32, opts ...TopicOption) {
 	b.tb.Helper()
-	b.do(func(ctx context.Context) error { return b.client.CreateTopic(ctx, topic, partitions, options...) })
+	b.do(func(ctx context.Context) error { return b.client.CreateTopic(ctx, topic, partitions, opts...) })
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.topics = append(b.topics, topic)
@@ -146,10 +146,10 @@ func (b *Broker) ProduceTo(topic string, partition int32, records ...kafka.Recor
 }
 
 // ProduceWith is [Client.Produce].
-func (b *Broker) ProduceWith(topic string, records []kafka.Record, options ...ProduceOption) []kafka.Record {
+func (b *Broker) ProduceWith(topic string, records []kafka.Record, opts ...ProduceOption) []kafka.Record {
 	b.tb.Helper()
 	return get(b, func(ctx context.Context) ([]kafka.Record, error) {
-		return b.client.Produce(ctx, topic, records, options...)
+		return b.client.Produce(ctx, topic, records, opts...)
 	})
 }
 

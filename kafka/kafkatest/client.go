@@ -18,9 +18,9 @@ const pollInterval = 20 * time.Millisecond
 // Client fills and inspects topics. It is safe for concurrent use.
 // Its calls wait out an unreachable broker until their context ends.
 type Client struct {
-	options []kgo.Opt
-	client  *kgo.Client
-	admin   *kadm.Client
+	opts   []kgo.Opt
+	client *kgo.Client
+	admin  *kadm.Client
 }
 
 // Dial returns a client of any cluster; it connects on first use, and the caller closes it.
@@ -28,24 +28,26 @@ type Client struct {
 // Of the cluster's properties it reads security.protocol, sasl.mechanism, sasl.username,
 // sasl.password, ssl.ca.pem, ssl.certificate.pem and ssl.key.pem, and fails if they are malformed.
 func Dial(cluster kafka.Cluster) (*Client, error) {
-	options, err := connectOptions(cluster)
+	opts, err := connectOptions(cluster)
 	if err != nil {
 		return nil, fmt.Errorf("kafkatest: %w", err)
 	}
-	client, err := kgo.NewClient(options...)
+	client, err := kgo.NewClient(opts...)
 	if err != nil {
 		return nil, fmt.Errorf("kafkatest: %w", err)
 	}
-	return &Client{options: options, client: client, admin: kadm.NewClient(client)}, nil
+	return &Client{opts: opts, client: client, admin: kadm.NewClient(client)}, nil
 }
 
 // Close closes the client's connections.
 func (c *Client) Close() { c.client.Close() }
 
 // A finalError ends poll although Kafka counts its cause as temporary.
-type finalError struct{ error }
+type finalError struct{ cause error }
 
-func (e finalError) Unwrap() error { return e.error }
+func (e finalError) Error() string { return e.cause.Error() }
+
+func (e finalError) Unwrap() error { return e.cause }
 
 // poll repeats try until it succeeds or Kafka refuses for good. If ctx ends first,
 // the error tells what try last saw.

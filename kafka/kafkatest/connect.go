@@ -24,7 +24,7 @@ func connectOptions(cluster kafka.Cluster) ([]kgo.Opt, error) {
 	if len(seeds) == 0 {
 		return nil, errors.New("the cluster names no broker: set Brokers to host:port")
 	}
-	options := []kgo.Opt{
+	opts := []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID("kafkatest"),
 		kgo.DisableClientMetrics(),
@@ -41,16 +41,16 @@ func connectOptions(cluster kafka.Cluster) ([]kgo.Opt, error) {
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, kgo.DialTLSConfig(config))
+		opts = append(opts, kgo.DialTLSConfig(config))
 	}
 	if strings.HasPrefix(protocol, "sasl") {
 		mechanism, err := saslMechanism(cluster.Properties)
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, kgo.SASL(mechanism))
+		opts = append(opts, kgo.SASL(mechanism))
 	}
-	return options, nil
+	return opts, nil
 }
 
 func tlsConfig(properties map[string]string) (*tls.Config, error) {

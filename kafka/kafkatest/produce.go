@@ -50,11 +50,11 @@ func AbortedTransaction() ProduceOption {
 // Produce writes records to topic, in order, and returns them with the topic, partition, offset
 // and timestamp that they got. A nil key, value or header value stays distinct from an empty one,
 // and a zero Timestamp means now. After an error, some of the records may have been written.
-func (c *Client) Produce(ctx context.Context, topic string, records []kafka.Record, options ...ProduceOption) ([]kafka.Record, error) {
+func (c *Client) Produce(ctx context.Context, topic string, records []kafka.Record, opts ...ProduceOption) ([]kafka.Record, error) {
 	config := produceConfig{codec: "none"}
-	for _, option := range options {
-		if option.apply != nil {
-			option.apply(&config)
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&config)
 		}
 	}
 	outgoing := make([]*kgo.Record, len(records))
@@ -73,11 +73,11 @@ func (c *Client) Produce(ctx context.Context, topic string, records []kafka.Reco
 
 // write uses a producer of its own, since franz-go fixes codec and transactions per client.
 func (c *Client) write(ctx context.Context, records []*kgo.Record, config produceConfig) error {
-	options, err := config.options()
+	opts, err := config.opts()
 	if err != nil {
 		return err
 	}
-	producer, err := kgo.NewClient(slices.Concat(c.options, options, []kgo.Opt{batchLimit(records)})...)
+	producer, err := kgo.NewClient(slices.Concat(c.opts, opts, []kgo.Opt{batchLimit(records)})...)
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (c *Client) waitForMarkers(ctx context.Context, records []*kgo.Record) erro
 	return err
 }
 
-func (c produceConfig) options() ([]kgo.Opt, error) {
+func (c produceConfig) opts() ([]kgo.Opt, error) {
 	codec, ok := map[string]kgo.CompressionCodec{
 		"none":   kgo.NoCompression(),
 		"gzip":   kgo.GzipCompression(),
@@ -135,11 +135,11 @@ func (c produceConfig) options() ([]kgo.Opt, error) {
 	if c.explicitPartitions {
 		partitioner = kgo.ManualPartitioner()
 	}
-	options := []kgo.Opt{kgo.ProducerBatchCompression(codec), kgo.RecordPartitioner(partitioner)}
+	opts := []kgo.Opt{kgo.ProducerBatchCompression(codec), kgo.RecordPartitioner(partitioner)}
 	if c.transactional {
-		options = append(options, kgo.TransactionalID("kafkatest-"+rand.Text()))
+		opts = append(opts, kgo.TransactionalID("kafkatest-"+rand.Text()))
 	}
-	return options, nil
+	return opts, nil
 }
 
 // batchLimit stays under Kafka's default, unless a record needs more: then the broker decides.

@@ -41,11 +41,11 @@ func Restartable() Option {
 	return Option{func(c *testbroker.Config) { c.Restartable = true }}
 }
 
-func configure(options []Option) testbroker.Config {
+func configure(opts []Option) testbroker.Config {
 	var config testbroker.Config
-	for _, option := range options {
-		if option.apply != nil {
-			option.apply(&config)
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&config)
 		}
 	}
 	return config
@@ -58,8 +58,8 @@ type Server struct {
 
 // Start starts an embedded broker on a free loopback port, with no topics.
 // It ignores the environment. The caller closes it.
-func Start(options ...Option) (*Server, error) {
-	engine, err := testbroker.Start(configure(options))
+func Start(opts ...Option) (*Server, error) {
+	engine, err := testbroker.Start(configure(opts))
 	if err != nil {
 		return nil, err
 	}

@@ -20,10 +20,10 @@ func TopicConfig(name, value string) TopicOption {
 }
 
 // CreateTopic creates a topic and waits until every partition is served. It fails if the topic exists.
-func (c *Client) CreateTopic(ctx context.Context, topic string, partitions int32, options ...TopicOption) error {
-	configs := make(map[string]*string, len(options))
-	for _, option := range options {
-		configs[option.name] = &option.value
+func (c *Client) CreateTopic(ctx context.Context, topic string, partitions int32, opts ...TopicOption) error {
+	configs := make(map[string]*string, len(opts))
+	for _, opt := range opts {
+		configs[opt.name] = &opt.value
 	}
 	const defaultReplicas = -1
 	what := fmt.Sprintf("create topic %q", topic)
