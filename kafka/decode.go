@@ -1,12 +1,11 @@
 package kafka
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 
+	"github.com/eddy/eddy/internal/jsonnull"
 	"github.com/eddy/eddy/retry"
 )
 
@@ -49,8 +48,8 @@ func DecodeJSONKey[T any](r Record) (T, error) { return decodeJSON[T](r.Key, tru
 func decodeJSON[T any](data []byte, key bool) (T, error) {
 	var v T
 	var err error
-	if data == nil || string(bytes.Trim(data, " \t\r\n")) == "null" {
-		if !nilable[T]() {
+	if jsonnull.Is(data) {
+		if !jsonnull.Fits[T]() {
 			err = ErrNull
 		}
 	} else {
@@ -61,13 +60,4 @@ func decodeJSON[T any](data []byte, key bool) (T, error) {
 		return zero, retry.Permanent(&DecodeError{Key: key, Err: err})
 	}
 	return v, nil
-}
-
-func nilable[T any]() bool {
-	switch reflect.TypeFor[T]().Kind() {
-	case reflect.Pointer, reflect.Map, reflect.Slice, reflect.Interface:
-		return true
-	default:
-		return false
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/jsonnull"
 	"github.com/eddy/eddy/retry"
 )
 
@@ -54,9 +55,16 @@ func FromReader(name string, r io.Reader, opts ...Option) flow.Stream[Line] {
 }
 
 // DecodeJSON decodes a line with encoding/json. Any error is [retry.Permanent].
+//
+// The line null gives nil if T is a pointer, map, slice or interface, and is otherwise
+// an error: it never passes for a zero struct.
 func DecodeJSON[T any](line Line) (T, error) {
 	var v T
-	if err := json.Unmarshal([]byte(line.Text), &v); err != nil {
+	data := []byte(line.Text)
+	if jsonnull.Is(data) && !jsonnull.Fits[T]() {
+		return v, retry.Permanent(fmt.Errorf("line %d is null, which a %T cannot be; decode into a pointer to accept that", line.Number, v))
+	}
+	if err := json.Unmarshal(data, &v); err != nil {
 		var zero T
 		return zero, retry.Permanent(fmt.Errorf("line %d is not one JSON value of type %T: %w%s", line.Number, zero, err, remedy(line)))
 	}

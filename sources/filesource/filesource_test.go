@@ -152,3 +152,13 @@ func TestAStopDoesNotWaitForABlockedReader(t *testing.T) {
 		}
 	})
 }
+
+func TestNullPassesOnlyForWhatCanBeNil(t *testing.T) {
+	line := filesource.Line{Number: 3, Text: " null"}
+	if _, err := filesource.DecodeJSON[struct{ ID int }](line); !retry.IsPermanent(err) || !strings.Contains(err.Error(), "line 3 is null") {
+		t.Errorf("into a struct: %v", err)
+	}
+	if v, err := filesource.DecodeJSON[*int](line); v != nil || err != nil {
+		t.Errorf("into a pointer: %v, %v", v, err)
+	}
+}
