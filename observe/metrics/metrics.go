@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,9 +34,35 @@ type Collector struct {
 	retired samples // the final counts of the runs that are over
 }
 
+// An Option configures a [Collector].
+type Option struct{ apply func(*settings) }
+
+type settings struct{ buckets []float64 }
+
+// Buckets sets the upper bounds, in any order, of eddy_step_duration_seconds. The
+// default, also for none, is 18 from 0.1 ms to 5 minutes.
+func Buckets(bounds ...time.Duration) Option {
+	if len(bounds) == 0 {
+		return Option{}
+	}
+	var seconds []float64
+	for _, bound := range bounds {
+		seconds = append(seconds, bound.Seconds())
+	}
+	slices.Sort(seconds)
+	seconds = slices.Compact(seconds)
+	return Option{func(s *settings) { s.buckets = seconds }}
+}
+
 // New returns a collector whose series all have the label pipeline, so that one
 // registry can hold those of several pipelines.
-func New(pipeline string) *Collector {
+func New(pipeline string, opts ...Option) *Collector {
+	s := settings{buckets: durationBuckets}
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&s)
+		}
+	}
 	labels := prometheus.Labels{"pipeline": label(pipeline)}
 	counter := func(name, help string, by ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help, ConstLabels: labels}, by)
@@ -48,7 +75,7 @@ func New(pipeline string) *Collector {
 		handlerErrors: counter("eddy_handler_errors_total", "Times that a handler failed to take a failure.", "handler"),
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "eddy_step_duration_seconds", Help: "Length of each attempt; for a sink, until it confirmed.",
-			ConstLabels: labels, Buckets: durationBuckets,
+			ConstLabels: labels, Buckets: s.buckets,
 		}, []string{"step"}),
 		descs: map[*family]*prometheus.Desc{}, running: map[flow.Pipeline]struct{}{}, retired: samples{},
 	}

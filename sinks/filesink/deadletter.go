@@ -28,8 +28,8 @@ import (
 //     to the next handler.
 //
 // "truncated" is true if a line was too long for its source to keep.
-func DeadLetter(path string) flow.Sink[flow.Failure] {
-	return deadLetterSink{sink[flow.Failure]{open: appendTo(path), encode: func(f flow.Failure) ([]byte, error) {
+func DeadLetter(path string, opts ...Option) flow.Sink[flow.Failure] {
+	return deadLetterSink{sink[flow.Failure]{open: appendTo(path, opts), encode: func(f flow.Failure) ([]byte, error) {
 		return encode(newLetter(f, time.Now()))
 	}}}
 }

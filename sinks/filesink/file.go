@@ -18,9 +18,13 @@ type output struct {
 	sync, close func() error
 }
 
-func appendTo(path string) func(flow.Env) (output, error) {
+func appendTo(path string, opts []Option) func(flow.Env) (output, error) {
+	s, mistake := newSettings(opts)
 	return func(env flow.Env) (output, error) {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if mistake != nil {
+			return output{}, mistake
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, s.permissions)
 		if err != nil {
 			return output{}, err
 		}

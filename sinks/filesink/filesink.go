@@ -19,10 +19,12 @@ import (
 )
 
 // JSON returns a sink that appends each element to the file at path, encoded by
-// encoding/json. A missing file is created, for its owner alone; a missing
-// directory is an error at start. An element that cannot be encoded is a
+// encoding/json. A missing file is created, by default for its owner alone; a
+// missing directory is an error at start. An element that cannot be encoded is a
 // permanent failure.
-func JSON[T any](path string) flow.Sink[T] { return sink[T]{open: appendTo(path), encode: encode[T]} }
+func JSON[T any](path string, opts ...Option) flow.Sink[T] {
+	return sink[T]{open: appendTo(path, opts), encode: encode[T]}
+}
 
 // JSONTo is [JSON] for a writer, such as [os.Stdout]. An element is confirmed once
 // w has taken its line: w is neither flushed, synced nor closed.
