@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -123,7 +124,7 @@ func (p Policy) wait(count int, err error) (time.Duration, bool) {
 		ceiling = math.MaxInt64
 	}
 	if named, ok := errors.AsType[*afterError](err); ok && named.wait > 0 {
-		return min(named.wait, ceiling), true
+		return min(named.wait, cmp.Or(p.afterCeiling, ceiling)), true
 	}
 	delay = min(max(delay, 0), ceiling)
 	if p.jitter == 0 || delay == 0 {

@@ -32,8 +32,10 @@ type Policy struct {
 	initial time.Duration // set by Exponential only
 	retries int
 	ceiling time.Duration
-	within  time.Duration
-	jitter  float64
+	// afterCeiling, if set, takes ceiling's place for a wait named by After.
+	afterCeiling time.Duration
+	within       time.Duration
+	jitter       float64
 
 	allow, deny []func(error) bool
 	choosers    []chooser
@@ -106,13 +108,23 @@ func (p Policy) Multiplier(factor float64) Policy {
 	return p
 }
 
-// Cap bounds every wait, including jitter and one named by [After]. By default
-// there is no bound.
+// Cap bounds every wait, including jitter and one named by [After], unless
+// [Policy.CapAfter] bounds that. By default there is no bound.
 func (p Policy) Cap(longest time.Duration) Policy {
 	if longest <= 0 {
 		return p.invalid("Cap(%v): the cap must be positive; leave Cap out for none", longest)
 	}
 	p.ceiling = longest
+	return p
+}
+
+// CapAfter bounds the waits named by [After], in place of [Policy.Cap]. With it, a
+// backoff of a few seconds at most can still honour a Retry-After of minutes.
+func (p Policy) CapAfter(longest time.Duration) Policy {
+	if longest <= 0 {
+		return p.invalid("CapAfter(%v): the cap must be positive; leave CapAfter out to use Cap", longest)
+	}
+	p.afterCeiling = longest
 	return p
 }
 
