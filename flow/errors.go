@@ -48,14 +48,22 @@ type UnhandledError struct {
 	Failure Failure
 	// HandlerErr is why the last handler that tried could not take it, or nil.
 	HandlerErr error
-	_          struct{}
+
+	// passedBy names the last handler that the failure was offered to, and tooEarly
+	// the last one before the failing step.
+	passedBy, tooEarly string
 }
 
 // Error names the record, the step, the cause and the remedy.
 func (e *UnhandledError) Error() string {
 	remedy := "add OnErrorResume with a dead-letter sink, or with flow.Skip() to drop such records"
-	if e.HandlerErr != nil {
+	switch {
+	case e.HandlerErr != nil:
 		remedy = fmt.Sprintf("its handler failed too (%v); mend that, or add another OnErrorResume after it", e.HandlerErr)
+	case e.passedBy != "":
+		remedy = fmt.Sprintf("%q declined it, or its When did not match; after that step, %s", e.passedBy, remedy)
+	case e.tooEarly != "":
+		remedy = fmt.Sprintf("%q takes only the failures of the steps before it; move it to the end, or there %s", e.tooEarly, remedy)
 	}
 	f := e.Failure
 	return fmt.Sprintf("record %s failed in step %q on attempt %d: %v; no handler took the failure, so the record stays uncommitted: %s",

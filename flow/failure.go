@@ -1,5 +1,7 @@
 package flow
 
+import "encoding/json"
+
 // A Failure is an element that a step has given up on.
 type Failure struct {
 	// Err is the error of the last attempt.
@@ -17,6 +19,20 @@ type Failure struct {
 	// Record names the source record by its position, such as "orders[2]@42".
 	Record string
 	_      struct{}
+}
+
+// MarshalJSON encodes the fields under their names, with Err as its text. It fails
+// if Input or Origin cannot be encoded.
+func (f Failure) MarshalJSON() ([]byte, error) {
+	type fields Failure
+	readable := struct {
+		Err string
+		fields
+	}{fields: fields(f)}
+	if f.Err != nil {
+		readable.Err = f.Err.Error()
+	}
+	return json.Marshal(readable)
 }
 
 // raised is a failure on its way to a handler.
@@ -60,8 +76,21 @@ func (f *raised) forward() {
 		}
 	}
 	// Stop first, so that no stage starts the next element of this key.
-	f.from.run.stop(&UnhandledError{Failure: f.Failure, HandlerErr: f.handlerErr})
+	f.from.run.stop(f.unhandled())
 	f.from.interrupt(f.scope)
+}
+
+func (f *raised) unhandled() *UnhandledError {
+	e := &UnhandledError{Failure: f.Failure, HandlerErr: f.handlerErr}
+	for _, later := range f.from.catchers {
+		e.passedBy = later.name
+	}
+	for _, earlier := range f.from.upstream {
+		if earlier.catches {
+			e.tooEarly = earlier.name
+		}
+	}
+	return e
 }
 
 // interrupt leaves a revoked element uncommitted at st. Those behind it with its

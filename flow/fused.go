@@ -1,6 +1,11 @@
 package flow
 
-import "hash/maphash"
+import (
+	"errors"
+	"hash/maphash"
+
+	"github.com/eddy/eddy/internal/keytype"
+)
 
 // fuse adds a step that is a plain call. build returns that call.
 func fuse[T, U any](kind string, in *node, hasFunc bool, build func(*step, *port[U]) func(Scope, T)) *node {
@@ -117,10 +122,12 @@ func (s Stream[T]) Tap(look func(T)) Stream[T] {
 }
 
 // KeyBy replaces the key by which later stages keep order. It does not change
-// the key that a sink writes.
+// the key that a sink writes, and moves nothing between partitions: a key that
+// occurs in several has no order among them. Keys are compared with ==, so a
+// pointer to a string or a number is refused at start.
 func (s Stream[T]) KeyBy[K comparable](key func(T) K) Stream[T] {
 	hashed := func(v T) Key { return KeyOf(key(v)) }
-	return Stream[T]{fuse("keyby", s.node, key != nil, func(st *step, out *port[T]) func(Scope, T) {
+	n := fuse("keyby", s.node, key != nil, func(st *step, out *port[T]) func(Scope, T) {
 		return func(scope Scope, v T) {
 			if k, err := apply(hashed, v); err != nil {
 				st.fail(scope, v, err, 1)
@@ -128,7 +135,9 @@ func (s Stream[T]) KeyBy[K comparable](key func(T) K) Stream[T] {
 				out.emit(scope.WithKey(k), v)
 			}
 		}
-	})}
+	})
+	n.mistake = errors.Join(n.mistake, keytype.Check[K]())
+	return Stream[T]{n}
 }
 
 // A Key is the hash of a value by which stages keep order. The zero Key means

@@ -77,11 +77,16 @@ func Workers(n int) Option {
 // a retry holds back the results behind it.
 func InOrder() Option { return option(true, "", func(c *stageConfig) { c.inOrder = true }) }
 
+// minTimeout catches a bare number, which counts nanoseconds and would fail every element.
+const minTimeout = 100 * time.Microsecond
+
 // Timeout cancels the context of each attempt after d. Key and worker stay held
 // until the call returns, and a call that then succeeds has succeeded. By default
 // there is no timeout.
+// A d under 100 µs is refused at start.
 func Timeout(d time.Duration) Option {
-	return option(d > 0, fmt.Sprintf("flow.Timeout(%v): it must be above zero; leave the option out for none", d),
+	return option(d >= minTimeout,
+		fmt.Sprintf("flow.Timeout(%v): it must be at least %v; give it a unit, as in 30*time.Second, or leave the option out for none", d, minTimeout),
 		func(c *stageConfig) { c.timeout = d })
 }
 

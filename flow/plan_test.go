@@ -34,6 +34,8 @@ func TestMistakesShowBeforeAnyElementFlows(t *testing.T) {
 		{s.Do(nothing, nil), "an option is nil"},
 		{s.Do(nothing, flow.Workers(0)), "flow.Workers(0)"},
 		{s.Do(nothing, flow.Timeout(0)), "flow.Timeout(0s)"},
+		{s.Do(nothing, flow.Timeout(30_000)), "give it a unit"},
+		{s.KeyBy(func(n int) *int { return &n }), "the key is a *int"},
 		{s.Do(nothing, flow.Buffer(0)), "flow.Buffer(0)"},
 		{s.Do(nothing, flow.Bisect()), "ProcessBatch alone"},
 		{s.OnErrorReturn(0, flow.Through(gate)), "healthy elements"},

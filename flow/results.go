@@ -14,7 +14,7 @@ func (s Stream[T]) Collect(ctx context.Context, opts ...RunOption) ([]T, error) 
 	// A call that the run abandoned may still deliver after Run has returned.
 	var mu sync.Mutex
 	var results []T
-	err := Stream[T]{fuse("collect", s.node, true, func(*step, *port[T]) func(Scope, T) {
+	err := Stream[T]{fuse("collect", s.node.clone(), true, func(*step, *port[T]) func(Scope, T) {
 		return func(_ Scope, v T) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -36,7 +36,7 @@ func (s Stream[T]) All(ctx context.Context, opts ...RunOption) iter.Seq2[T, erro
 		ctx, stop := context.WithCancel(ctx)
 		elements, accepted := make(chan T), make(chan struct{}, 1)
 		left, finished := make(chan struct{}), make(chan struct{})
-		handOver := fuse("range", s.node, true, func(*step, *port[T]) func(Scope, T) {
+		handOver := fuse("range", s.node.clone(), true, func(*step, *port[T]) func(Scope, T) {
 			return func(scope Scope, v T) {
 				select {
 				case elements <- v:

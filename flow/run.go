@@ -39,6 +39,10 @@ func (s Stream[T]) Run(ctx context.Context, opts ...RunOption) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if s.node.continued.Load() {
+		config.logger.Warn("steps that were added to this stream are not part of the run; each method returns a new stream, so run the last one",
+			"last_step", steps[len(steps)-1].name)
+	}
 	return newRun(ctx, steps, config).execute(ctx)
 }
 

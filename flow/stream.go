@@ -7,7 +7,8 @@ import (
 )
 
 // A Stream describes a sequence of elements of type T and the steps that make
-// it. It is immutable, and may be run many times, also concurrently.
+// it. It is immutable, and may be run many times, also concurrently. Each method
+// returns a new stream, so chain the calls or keep their results.
 //
 // Mistakes in building a stream never panic: [Stream.Run] reports them.
 type Stream[T any] struct{ node *node }
@@ -60,12 +61,19 @@ type node struct {
 	mistake  error
 	// open builds the running step, once its inputs have been built.
 	open func(*step) error
+	// continued is set once another node was made from this one.
+	continued *atomic.Bool
 }
 
 var lastNodeID atomic.Uint64
 
 func newNode(kind string, role role, inputs ...*node) *node {
-	return &node{id: lastNodeID.Add(1), kind: kind, role: role, inputs: inputs}
+	for _, input := range inputs {
+		if input != nil {
+			input.continued.Store(true)
+		}
+	}
+	return &node{id: lastNodeID.Add(1), kind: kind, role: role, inputs: inputs, continued: new(atomic.Bool)}
 }
 
 // revise returns a changed copy that stands for the same step.
@@ -73,9 +81,20 @@ func (n *node) revise(change func(*node)) *node {
 	if n == nil {
 		return nil
 	}
-	revised := *n
-	change(&revised)
-	return &revised
+	n.continued.Store(true)
+	revised := n.clone()
+	change(revised)
+	return revised
+}
+
+// clone returns a copy that can be built on without n counting as continued.
+func (n *node) clone() *node {
+	if n == nil {
+		return nil
+	}
+	c := *n
+	c.continued = new(atomic.Bool)
+	return &c
 }
 
 func (n *node) require(ok bool, otherwise string) {

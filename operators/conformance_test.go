@@ -76,6 +76,11 @@ func TestOnlyOperatorsThatARestartCannotChangeFollowAnExactlyOnceSource(t *testi
 func TestOperatorMistakesShowAtStart(t *testing.T) {
 	for want, s := range map[string]subject{
 		"a function is nil":      subjectOf(operators.Scan[event, string](nil, sum)),
+		"key is a *string":       subjectOf(operators.Tumbling(func(event) *string { return nil }, time.Hour, sum)),
+		"key is a *int":          subjectOf(operators.Scan(func(event) *int { return nil }, sum)),
+		"key is a *uint":         subjectOf(operators.Fold(func(event) *uint { return nil }, sum)),
+		"key is a *bool":         subjectOf(operators.Debounce(func(event) *bool { return nil }, time.Hour)),
+		"key is a *float64":      subjectOf(operators.DistinctUntilChanged(func(event) *float64 { return nil }, keyOf)),
 		"MaxKeys(0)":             subjectOf(operators.Scan(keyOf, sum, operators.MaxKeys(0))),
 		"ForgetAfter(0s)":        subjectOf(operators.Scan(keyOf, sum, operators.ForgetAfter(0))),
 		"ForgetAfter would lose": subjectOf(operators.Fold(keyOf, sum, operators.ForgetAfter(time.Hour))),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/keytype"
 )
 
 // Debounce passes on an element once its key has had no other for quiet. An
@@ -56,7 +57,7 @@ func keepingLatest[T any, K comparable](key func(T) K, opts []StateOption, badTi
 				all.each((*latest[T, K]).flush)
 				out.End()
 			},
-		}, errors.Join(mistake, badTime, needFuncs(key != nil))
+		}, errors.Join(mistake, keytype.Check[K](), badTime, needFuncs(key != nil))
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/keytype"
 )
 
 // Fold gathers each key's elements into one result, starting from the zero A,
@@ -38,7 +39,7 @@ func folding[T any, K comparable, A any](key func(T) K, first func(T) A, fold fu
 			return &folded[K, A]{results: newTable[K, A](limits)}
 		})
 		return flow.Inlet[T]{Element: f.add, Changed: f.changed, End: f.end},
-			errors.Join(mistake, needFuncs(key != nil && fold != nil), refuseExactlyOnce(out.Env, becauseItPins))
+			errors.Join(mistake, keytype.Check[K](), needFuncs(key != nil && fold != nil), refuseExactlyOnce(out.Env, becauseItPins))
 	})
 }
 

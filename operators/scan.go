@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/keytype"
 )
 
 // Scan replaces each element with its key's running result: fold is called with
@@ -34,7 +35,7 @@ func Scan[T any, K comparable, A any](key func(T) K, fold func(A, T) A, opts ...
 			out.Emit(scope, next)
 		}
 		return flow.Inlet[T]{Element: element, Changed: tables.forget},
-			errors.Join(mistake, needFuncs(key != nil && fold != nil), refuseExactlyOnce(out.Env, becauseItForgets))
+			errors.Join(mistake, keytype.Check[K](), needFuncs(key != nil && fold != nil), refuseExactlyOnce(out.Env, becauseItForgets))
 	})
 }
 
@@ -65,6 +66,6 @@ func DistinctUntilChanged[T any, K, V comparable](key func(T) K, value func(T) V
 			}
 		}
 		return flow.Inlet[T]{Element: element, Changed: tables.forget},
-			errors.Join(mistake, needFuncs(key != nil && value != nil), refuseExactlyOnce(out.Env, becauseItForgets))
+			errors.Join(mistake, keytype.Check[K](), needFuncs(key != nil && value != nil), refuseExactlyOnce(out.Env, becauseItForgets))
 	})
 }

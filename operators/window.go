@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/keytype"
 )
 
 var (
@@ -140,7 +141,7 @@ func (w Windows[T, K, A]) MaxOpen(n int) Windows[T, K, A] {
 
 // Open implements [flow.Operator].
 func (w Windows[T, K, A]) Open(_ context.Context, out *flow.Outlet[Window[K, A]]) (flow.Inlet[T], error) {
-	err := errors.Join(w.mistake,
+	err := errors.Join(w.mistake, keytype.Check[K](),
 		needFuncs(w.key != nil && w.fold != nil),
 		need(w.eventTime != nil || !w.needsEventTime, "Lateness, IdleAfter and MaxAhead apply to event time alone; add EventTime"),
 		refuseExactlyOnce(out.Env, becauseItPins))

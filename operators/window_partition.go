@@ -105,8 +105,12 @@ func (w *windowing[T, K, A]) timeOf(v T, now time.Time) (int64, error) {
 	case t.Before(earliestEventTime):
 		return never, fmt.Errorf("%w: %s is before 1900; check that the element has a time", ErrEventTime, t.UTC().Format(time.RFC3339))
 	case t.After(now.Add(w.step.maxAhead)):
-		return math.MaxInt64, fmt.Errorf("%w: %s is over %v ahead of this machine's clock, %s; mend the producer's clock, or raise MaxAhead",
-			ErrEventTime, t.UTC().Format(time.RFC3339), w.step.maxAhead, now.UTC().Format(time.RFC3339))
+		remedy := "mend the producer's clock, or raise MaxAhead"
+		if t.Year() > now.Year()+1000 {
+			remedy = "check its unit: milliseconds need time.UnixMilli, not time.Unix"
+		}
+		return math.MaxInt64, fmt.Errorf("%w: %s is over %v ahead of this machine's clock, %s; %s",
+			ErrEventTime, t.UTC().Format(time.RFC3339), w.step.maxAhead, now.UTC().Format(time.RFC3339), remedy)
 	default:
 		return t.UnixNano(), nil
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -177,6 +178,14 @@ func TestAnIdlePartitionsClockDoesNotOvertakeTheMachines(t *testing.T) {
 func TestAnElementWithoutATimeFails(t *testing.T) {
 	_, err := flow.Of(event{}).Via(tumbling.EventTime(func(event) time.Time { return time.Time{} })).Collect(t.Context(), unlogged)
 	if !errors.Is(err, operators.ErrEventTime) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMillisecondsTakenForSecondsAreNamed(t *testing.T) {
+	misread := func(event) time.Time { return time.Unix(time.Now().UnixMilli(), 0) }
+	_, err := flow.Of(event{}).Via(tumbling.EventTime(misread)).Collect(t.Context(), unlogged)
+	if !errors.Is(err, operators.ErrEventTime) || !strings.Contains(err.Error(), "time.UnixMilli") {
 		t.Errorf("got %v", err)
 	}
 }
