@@ -61,7 +61,7 @@ func TestUnsafePropertiesAreRefusedUnderEveryName(t *testing.T) {
 		properties string
 	}{
 		{consumer, `enable.auto.commit=true enable.auto.commit=T {topic}.auto.commit.enable=1 enable.auto.offset.store=true group.id=other
-			go.events.channel.enable=true bootstrap.servers=b:1 log.queue=false sasl.jaas.config=x`},
+			go.events.channel.enable=true bootstrap.servers=b:1 log.queue=false sasl.jaas.config=x max.poll.records=5`},
 		{ProducerConfig, `acks=1 request.required.acks=0 topic.acks=1 {topic}.acks=1 default.topic.config.acks=1 default.topic.config=acks
 			enable.idempotence=false message.timeout.ms=300000 delivery.timeout.ms=1 retries=3 delivery.report.only.error=true
 			transactional.id=t enable.gapless.guarantee=true max.in.flight=5 go.delivery.reports=false Linger.ms=1`},

@@ -82,6 +82,7 @@ var guarded = map[string]struct {
 	"transactional.id":           {nil, "transactions must span source and sinks; remove it, and use kafkasource.ExactlyOnce"},
 	"log.queue":                  {on, "the client's log goes to the run's slog.Logger; remove it"},
 	"default.topic.config":       {nil, "it is a nested map; set topic properties by their own names, such as compression.type"},
+	"max.poll.records":           {nil, "it has no effect here; bound what is read with kafkasource.Credit instead"},
 	"sasl.jaas.config":           {nil, "it is for Java clients; set sasl.username and sasl.password instead"},
 }
 
