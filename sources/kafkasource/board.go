@@ -110,6 +110,7 @@ type lane struct {
 	// owed is how many records a starved lane has had unsettled since owedSince.
 	owed      int
 	owedSince time.Time
+	warned    time.Time // of a stall
 }
 
 type commit struct {

@@ -3,6 +3,7 @@ package kafkasource_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -37,6 +38,17 @@ func TestAHotKeyPausesOnlyItsPartition(t *testing.T) {
 	r.waitCaughtUp()
 	wantOffsets(t, m.done.all(), 0, span(0, 1000)...)
 	wantOffsets(t, m.done.all(), 1, span(0, 500)...)
+}
+
+func TestAStalledPartitionIsLoggedOnce(t *testing.T) {
+	r := newRig(t, 1)
+	r.write(0, append(distinct(3), same("hot", 50)...)...)
+	m := r.start(func(s records) records { return s.Do(failing("hot")).RetryWithBackoff(afterHour) }, kafkasource.Credit(10, 1<<20))
+	m.waitLogged("oldest_offset=3")
+	m.idle()
+	if n := strings.Count(m.log.String(), "used up the partition's credit"); n != 1 {
+		t.Errorf("logged %d times:\n%s", n, m.log.String())
+	}
 }
 
 func TestCreditBoundsBytesToo(t *testing.T) {

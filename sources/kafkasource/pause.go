@@ -107,6 +107,7 @@ func (p *poller) review() {
 		v.partition.SetStarved(v.owed)
 		v.partition.SetCaughtUp(v.atEOF && v.unsettled == 0)
 		p.eager = p.eager || v.owed > 0
+		p.warnOfStall(v.lane)
 	}
 	p.setPaused(pause, true)
 	p.setPaused(resume, false)
