@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -108,21 +109,49 @@ func (p *Producer) write(ctx context.Context, t Transaction) error {
 			p.flush(ctx)
 		}
 		if err := p.produce(ctx, &message, output); err != nil {
-			return cmp.Or(p.firstFailure(), err)
+			return p.cause(ctx, t, err)
 		}
 	}
-	// The offsets travel while the outputs do. Unlike the other calls, this one starts
-	// over when it is repeated, so short slices would never get past a slow coordinator.
-	err := persist(ctx, p.timeout, func(ctx context.Context) error {
-		return p.client.SendOffsetsToTransaction(ctx, t.Offsets, t.Generation)
-	})
+	// The offsets travel while the outputs do.
+	err := p.sendOffsets(ctx, t)
 	if err == nil && !p.flush(ctx) {
 		err = errors.New("the outputs were not confirmed in time")
 	}
-	if err = cmp.Or(p.firstFailure(), err); err == nil && !t.Wanted() {
+	if err = p.cause(ctx, t, err); err == nil && !t.Wanted() {
 		return errUnwanted
 	}
 	return err
+}
+
+func (p *Producer) sendOffsets(ctx context.Context, t Transaction) error {
+	// Unlike the other calls, this one starts over when it is repeated, so short slices
+	// would never get past a slow coordinator.
+	return persist(ctx, p.timeout, func(ctx context.Context) error {
+		return p.client.SendOffsetsToTransaction(ctx, t.Offsets, t.Generation)
+	})
+}
+
+// cause returns why the transaction cannot commit, or nil. err is what the last call returned.
+func (p *Producer) cause(ctx context.Context, t Transaction, err error) error {
+	p.mu.Lock()
+	if i := slices.IndexFunc(p.failures, func(f failure) bool { return !isSymptom(f.err) }); i >= 0 {
+		err = p.failures[i].err
+	} else if err == nil && len(p.failures) > 0 {
+		err = p.failures[0].err
+	}
+	p.mu.Unlock()
+	if isSymptom(err) {
+		// The client tells the cause only in answer to a transactional call.
+		return cmp.Or(p.sendOffsets(ctx, t), err)
+	}
+	return err
+}
+
+// isSymptom reports whether err is what the client does to outputs once something else
+// has doomed their transaction.
+func isSymptom(err error) bool {
+	e, ok := errors.AsType[ck.Error](err)
+	return ok && (e.Code() == ck.ErrPurgeQueue || e.Code() == ck.ErrPurgeInflight || e.Code() == ck.ErrState)
 }
 
 func (p *Producer) produce(ctx context.Context, message *ck.Message, output *staging.Output) error {
@@ -171,15 +200,6 @@ func (p *Producer) flush(ctx context.Context) bool {
 			return false
 		}
 	}
-}
-
-func (p *Producer) firstFailure() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.failures) == 0 {
-		return nil
-	}
-	return p.failures[0].err
 }
 
 func (p *Producer) takeFailures() []failure {
