@@ -141,6 +141,15 @@ func (t *Tracker) Settle(offset int64) {
 	}
 }
 
+// Forget settles a record for good: no alias that an earlier record gets later holds it back.
+func (t *Tracker) Forget(offset int64) {
+	if e := t.find(offset); e != nil {
+		e.key = 0
+		delete(t.aliases, offset)
+		t.Settle(offset)
+	}
+}
+
 // Sweep forgets the settled records that no earlier record with their key holds
 // back. The others must be read again after a crash, or their key would end on an
 // older record.

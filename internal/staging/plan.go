@@ -15,7 +15,8 @@ const slack = 32
 type Release struct {
 	// Outputs are in the order in which they were staged.
 	Outputs []*Output
-	// Notes holds the commit of each shelf given to Plan.
+	// Notes holds the commit of each shelf given to Plan. They must be written whole:
+	// they pass the limit only to vouch for records that are committed already.
 	Notes []offsets.Notes
 
 	shelves []*Shelf
@@ -28,17 +29,13 @@ type Release struct {
 // A plan is void once another is made.
 func Plan(shelves []*Shelf, limit int) Release {
 	r := Release{Notes: make([]offsets.Notes, len(shelves)), shelves: shelves}
-	for spread := true; spread; {
-		spread = false
-		// A record that shares an output with one that will run again must run again too.
-		orphaned := sharesWith(func(other *slot) bool { return other.shelf.spoiled })
-		for _, s := range shelves {
-			if !s.spoiled && slices.ContainsFunc(s.ready, orphaned) {
-				s.spoiled, spread = true, true
-			}
-		}
-	}
+	// A record that shares an output with one that will run again must run again too.
+	// All shelves start over together: were they to take turns, each would leave batches
+	// in the pipeline that spoil the next one's replacement.
+	orphaned := sharesWith(func(other *slot) bool { return other.shelf.spoiled })
+	startOver := slices.ContainsFunc(shelves, func(s *Shelf) bool { return !s.spoiled && slices.ContainsFunc(s.ready, orphaned) })
 	for _, s := range shelves {
+		s.spoiled = s.spoiled || startOver
 		for _, ready := range s.ready {
 			ready.chosen = !s.spoiled
 		}
@@ -139,7 +136,7 @@ func (r Release) Committed() {
 			if !ready.chosen {
 				return false
 			}
-			s.tracker.Settle(ready.offset)
+			s.tracker.Forget(ready.offset)
 			s.noted = max(s.noted, ready.offset+1)
 			delete(s.refusals, ready.offset)
 			for _, o := range ready.outputs {

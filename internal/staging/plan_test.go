@@ -106,7 +106,10 @@ func (w *world) commit() {
 			w.assign(p)
 			continue
 		}
-		text, _ := release.Notes[p].Encode(w.limit)
+		text, whole := release.Notes[p].Encode(w.limit)
+		if !whole {
+			w.t.Fatalf("%v does not fit in %d bytes", release.Notes[p], w.limit)
+		}
 		w.commits[p], _ = offsets.Decode(release.Notes[p].Base, text)
 	}
 }
@@ -203,5 +206,64 @@ func TestARefusedOutputFailsItsStepOnTheNextReading(t *testing.T) {
 		if err := Stage(output(c.step, c.size), 1, []Ref{{second, c.offset}}); !errors.Is(err, c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
+	}
+}
+
+func TestACommittedRecordStaysNotedWhenAnEarlierOneTakesItsKey(t *testing.T) {
+	const key = 7
+	tracker := offsets.NewTracker(offsets.Notes{})
+	tracker.Track(0, 0, 1, time.Time{})
+	tracker.Track(1, key, 1, time.Time{})
+	shelves := []*Shelf{NewShelf(tracker, offsets.Notes{}, nil)}
+	shelves[0].Settle(1, false)
+	release := Plan(shelves, 4096)
+	tracker.Alias(0, key) // while the transaction runs
+	release.Committed()
+
+	if got, want := Plan(shelves, 4096).Notes[0].Done, []offsets.Range{{From: 1, To: 2}}; !slices.Equal(got, want) {
+		t.Errorf("the next commit notes %v, want %v", got, want)
+	}
+}
+
+// Batches that span partitions wait in a queue. Were the partitions read again in
+// turn, each would leave batches there that spoil the other's new shelf.
+func TestOneRewindDoesNotSetOffAnEndlessSeries(t *testing.T) {
+	const queued = 3
+	var shelves [partitions]*Shelf
+	assign := func(p int) { shelves[p] = NewShelf(offsets.NewTracker(offsets.Notes{}), offsets.Notes{}, nil) }
+	assign(0)
+	assign(1)
+
+	var queue [][]Ref
+	rewinds := 0
+	for turn := range 100 {
+		var batch []Ref
+		for _, s := range shelves {
+			batch = append(batch, Ref{s, s.tracker.Next()})
+			s.tracker.Track(s.tracker.Next(), 0, 1, time.Time{})
+		}
+		if queue = append(queue, batch); len(queue) > queued {
+			if err := Stage(link.Output{}, uint64(turn), queue[0]); err != nil {
+				t.Fatal(err)
+			}
+			for _, member := range queue[0] {
+				member.Shelf.Settle(member.Offset, false)
+			}
+			queue = queue[1:]
+		}
+		Plan(shelves[:], 4096).Committed()
+		for p, s := range shelves {
+			if s.Spoiled() {
+				assign(p)
+				rewinds++
+			}
+		}
+		if turn == 10 {
+			shelves[0].Close()
+			assign(0)
+		}
+	}
+	if rewinds > partitions {
+		t.Errorf("one lost partition caused %d rewinds", rewinds)
 	}
 }
