@@ -15,8 +15,13 @@ const defaultNotesLimit = offsets.DefaultLimit
 
 var errNoAnswer = errors.New("the broker did not answer in time")
 
-// A commitRequest takes the outcome of one attempt to commit.
-type commitRequest chan error
+// A commitRequest asks for one attempt to commit.
+type commitRequest struct {
+	outcome chan error
+	// last ends the committer if the attempt succeeds, as closing would have to wait
+	// for any transaction that began after it.
+	last bool
+}
 
 func (m *member) commitLoop() {
 	ticker := time.NewTicker(m.commitInterval)
@@ -42,19 +47,22 @@ func (m *member) commitLoop() {
 		if err != nil && !isRebalancing(err) && m.open.Err() == nil {
 			m.report("committing", err)
 		}
-		if request != nil {
-			request <- m.consumer.Explain(err)
+		if request.outcome != nil {
+			request.outcome <- m.consumer.Explain(err)
+		}
+		if request.last && err == nil {
+			return
 		}
 	}
 }
 
-// commitBy commits what is settled now, trying until the deadline. A rebalance can
-// be waited out only while the poller is free to take part in it.
-func (m *member) commitBy(deadline time.Time, polling bool) error {
+// commitBy commits what is settled now, trying until the deadline. Only the last
+// commit can wait out a rebalance, as the others keep the poller from taking part in it.
+func (m *member) commitBy(deadline time.Time, last bool) error {
 	expired := time.After(time.Until(deadline))
 	err := errNoAnswer
 	for {
-		request := make(commitRequest, 1)
+		request := commitRequest{make(chan error, 1), last}
 		select {
 		case m.commitRequests <- request:
 		case <-expired:
@@ -63,11 +71,11 @@ func (m *member) commitBy(deadline time.Time, polling bool) error {
 			return err
 		}
 		select {
-		case err = <-request:
+		case err = <-request.outcome:
 		case <-expired:
 			return err
 		}
-		if err == nil || client.Classify(err) == client.Fatal || (!polling && hasCode(err, ck.ErrIllegalGeneration, ck.ErrUnknownMemberID)) {
+		if err == nil || client.Classify(err) == client.Fatal || (!last && hasCode(err, ck.ErrIllegalGeneration, ck.ErrUnknownMemberID)) {
 			return err
 		}
 		sleep(m.open, retryPause)
@@ -89,11 +97,11 @@ type proposal struct {
 
 // encode drops the proposals that would change nothing, and returns the others as
 // the client takes them. Marks are read last, so that they are never older than the offset.
-func (m *member) encode(proposals []proposal) (changed []proposal, list []ck.TopicPartition) {
+func (m *member) encode(proposals []proposal, notesLimit int) (changed []proposal, list []ck.TopicPartition) {
 	for _, p := range proposals {
 		p.notes.Marks = p.lane.partition.Marks()
 		p.offset = p.notes.Base
-		p.metadata, _ = p.notes.Encode(m.notesLimit)
+		p.metadata, _ = p.notes.Encode(notesLimit)
 		if p.offset != offsets.Unknown && p.commit != p.lane.committed {
 			tp := p.lane.id.at(ck.Offset(p.offset))
 			tp.Metadata, tp.LeaderEpoch = &p.metadata, p.epoch
@@ -112,7 +120,7 @@ func (m *member) commitOffsets() error {
 	m.board.mu.Unlock()
 
 	for {
-		changed, list := m.encode(proposals)
+		changed, list := m.encode(proposals, m.notesLimit)
 		if len(changed) == 0 {
 			return nil
 		}

@@ -3,6 +3,7 @@ package kafkasource
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/eddy/eddy/flow"
@@ -56,7 +57,8 @@ func (m *member) commitTransaction() error {
 		return err
 	}
 	release, proposals := m.plan()
-	changed, list := m.encode(proposals)
+	// Cutting the notes would have committed outputs written again.
+	changed, list := m.encode(proposals, math.MaxInt)
 	if len(changed) == 0 {
 		return nil
 	}

@@ -2,7 +2,6 @@ package exactlyonce
 
 import (
 	"bytes"
-	"context"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
 	"github.com/eddy/eddy/kafka"
-	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sources/kafkasource"
 )
 
@@ -161,34 +159,4 @@ func TestAnIdlePipelineSurvivesTheExpiryOfItsID(t *testing.T) {
 		j.wantEachOnce()
 		return inits.Hits() > before
 	})
-}
-
-func TestNotesThatWouldNotFitHoldOutputsBack(t *testing.T) {
-	t.Parallel()
-	j := newJob(t)
-	const count = 8000
-	records := make([]kafka.Record, count)
-	for n := range records {
-		records[n].Value = numbered(n).Value
-	}
-	j.ProduceTo(j.in, 0, records...)
-	j.fed = count
-
-	var odd atomic.Int32
-	first := start(t, j.publish(j.numbers("").Do(func(ctx context.Context, n int) error {
-		if n%2 == 0 {
-			return errDeclined
-		}
-		odd.Add(1)
-		return ctx.Err()
-	}).RetryWithBackoff(retry.Fixed(time.Hour))))
-	eventually(t, "every other record to finish", func() bool { return odd.Load() == count/2 })
-	first.stop()
-	if got := len(j.WaitRecords(j.out, 1)); got >= count/2 {
-		t.Fatalf("%d outputs were committed, more than any notes can vouch for", got)
-	}
-
-	start(t, j.publish(j.numbers("")))
-	j.settle(count, 0)
-	j.wantNumbers(j.read(j.out), nil)
 }
