@@ -73,7 +73,7 @@ func (c *Client) Produce(ctx context.Context, topic string, records []kafka.Reco
 
 // write uses a producer of its own, since franz-go fixes codec and transactions per client.
 func (c *Client) write(ctx context.Context, records []*kgo.Record, config produceConfig) error {
-	opts, err := config.opts()
+	opts, err := config.options()
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (c *Client) waitForMarkers(ctx context.Context, records []*kgo.Record) erro
 	return err
 }
 
-func (c produceConfig) opts() ([]kgo.Opt, error) {
+func (c produceConfig) options() ([]kgo.Opt, error) {
 	codec, ok := map[string]kgo.CompressionCodec{
 		"none":   kgo.NoCompression(),
 		"gzip":   kgo.GzipCompression(),

@@ -298,6 +298,18 @@ func TestRepublishingIsLimitedAndSkipsPermanentErrors(t *testing.T) {
 	wantEqual(t, "the topic", labels(b.Records(topic)), []string{"garbage", "1", "1", "1", "1", "1", "1"})
 }
 
+func TestRepublishDeclinesWhatItsOptionsExclude(t *testing.T) {
+	t.Parallel()
+	b := kafkatest.New(t)
+	topic, c := b.TopicWithDLQ("orders", 1), b.Cluster()
+	b.ProduceValues(topic, "1")
+	start(t, kafkasource.New(c, b.Name("billing"), []string{topic}).Do(fail).
+		OnErrorResume(kafkasink.Republish(c, 5, kafkasink.RetryUnless(retry.Is(errBoom)))).OnErrorResume(kafkasink.DeadLetter(c)))
+
+	b.WaitRecords(topic+".DLQ", 1)
+	wantEqual(t, "the topic", labels(b.Records(topic)), []string{"1"})
+}
+
 func TestOnlyTheFailingRecordOfAKeyIsDeadLettered(t *testing.T) {
 	t.Parallel()
 	b := kafkatest.New(t)
