@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/eddy/eddy/internal/browse"
+	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 )
@@ -87,7 +87,7 @@ func (c *connection) completeTopic(index int) cobra.CompletionFunc {
 		if err != nil || len(args) != index {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		topics, _ := browse.Topics(cmd.Context(), cluster) // a shell has nowhere to show the error
+		topics, _ := client.ListTopics(cmd.Context(), cluster) // a shell has nowhere to show the error
 		return topics, cobra.ShellCompDirectiveNoFileComp
 	}
 }

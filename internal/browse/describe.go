@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -133,19 +131,3 @@ func listOffsets(ctx context.Context, admin *ck.AdminClient, level ck.IsolationL
 
 // Missing is the error for a topic that does not exist.
 func Missing(topic string) error { return &client.MissingTopicsError{Topics: []string{topic}} }
-
-// Topics returns the names of the cluster's topics, in order.
-func Topics(ctx context.Context, c kafka.Cluster) (names []string, err error) {
-	err = client.WithAdmin(ctx, c, AdminTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
-		// Unlike GetMetadata, this ends with ctx when the login is refused.
-		if _, err := admin.DescribeCluster(ctx); err != nil {
-			return err
-		}
-		metadata, err := admin.GetMetadata(nil, true, int(AdminTimeout.Milliseconds()))
-		if err == nil {
-			names = slices.Sorted(maps.Keys(metadata.Topics))
-		}
-		return err
-	})
-	return names, err
-}

@@ -123,3 +123,9 @@ func diagnose(e ck.Error) (cause, fix string) {
 
 // IsForbidden reports whether the login lacks an ACL for what it was asked to do.
 func IsForbidden(e ck.Error) bool { return isForbidden(e.Code()) }
+
+// IsTooLarge reports whether a record, or the batch it was sent in, was refused for its size.
+func IsTooLarge(err error) bool {
+	e, ok := errors.AsType[ck.Error](err)
+	return ok && (e.Code() == ck.ErrMsgSizeTooLarge || e.Code() == ck.ErrRecordListTooLarge)
+}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 const ellipsis = "…"
@@ -18,11 +17,7 @@ func capText(s string, limit int) []byte {
 	if len(s) <= limit {
 		return []byte(s)
 	}
-	end := limit - len(ellipsis)
-	for !utf8.RuneStart(s[end]) {
-		end--
-	}
-	return []byte(s[:end] + ellipsis)
+	return []byte(strings.ToValidUTF8(s[:limit-len(ellipsis)], "") + ellipsis)
 }
 
 func i32(n int32) []byte { return binary.BigEndian.AppendUint32(nil, uint32(n)) }

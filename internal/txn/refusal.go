@@ -2,7 +2,6 @@ package txn
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -48,7 +47,7 @@ func (p *Producer) judge(failures []failure) (refused []Refusal) {
 		var unclear []failure
 		bytes := 0
 		for _, f := range group {
-			size, tooLarge := staging.Size(f.output.Record), isTooLarge(f.err)
+			size, tooLarge := staging.Size(f.output.Record), client.IsTooLarge(f.err)
 			if len(group) > 1 && (!tooLarge || size < p.sizes.batch) {
 				unclear, bytes = append(unclear, f), bytes+size
 				continue
@@ -58,18 +57,13 @@ func (p *Producer) judge(failures []failure) (refused []Refusal) {
 				p.sizes.learn(f.output.Record.Topic, size)
 			}
 		}
-		if len(unclear) > 0 && isTooLarge(unclear[0].err) {
+		if len(unclear) > 0 && client.IsTooLarge(unclear[0].err) {
 			p.sizes.batch = max(1, min(p.sizes.batch, bytes)/2)
 		} else if len(unclear) > 0 {
 			unclear[len(unclear)/2].output.FlushBefore = true
 		}
 	}
 	return refused
-}
-
-func isTooLarge(err error) bool {
-	e, ok := errors.AsType[ck.Error](err)
-	return ok && (e.Code() == ck.ErrMsgSizeTooLarge || e.Code() == ck.ErrRecordListTooLarge)
 }
 
 // sizeLimits is what is known of the sizes that will be refused.

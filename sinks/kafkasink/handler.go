@@ -108,7 +108,7 @@ func fitHeaders(ctx context.Context, r kafka.Record, limit int) []kafka.Header {
 
 // review returns the outcome of a write as the run should see it.
 func (h *handler) review(l letter, p *posting, err error) error {
-	if !isTooLarge(err) {
+	if !client.IsTooLarge(err) {
 		if err != nil && !retry.IsPermanent(err) {
 			h.topics.forget(l.Topic)
 		}

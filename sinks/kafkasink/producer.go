@@ -13,6 +13,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/retry"
 )
@@ -121,7 +122,7 @@ func (p *producer) send(ctx context.Context, w *write) error {
 		default:
 			p.warn(writeError(*w.topic, err))
 		}
-		if !sleep(ctx, delay) {
+		if !wait.For(ctx, delay) {
 			return ctx.Err()
 		}
 	}
@@ -182,7 +183,7 @@ func (p *producer) serve(ctx context.Context, c *client.Producer) {
 			delay = firstResendDelay
 		} else {
 			p.warn(next.trouble)
-			if !sleep(ctx, delay) {
+			if !wait.For(ctx, delay) {
 				return
 			}
 			delay = min(2*delay, longestResendDelay)
@@ -217,15 +218,6 @@ func (p *producer) close(ctx context.Context) error {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 func codeOf(err error) ck.ErrorCode {
 	e, _ := errors.AsType[ck.Error](err)
 	return e.Code()
@@ -237,13 +229,8 @@ func writeError(topic string, err error) error {
 
 // refusal is the error of a record that would be refused again.
 func refusal(topic string, err error) error {
-	if isTooLarge(err) {
+	if client.IsTooLarge(err) {
 		err = fmt.Errorf("%w; raise the topic's max.message.bytes, and message.max.bytes in Cluster.Properties if that is the lower", err)
 	}
 	return retry.Permanent(writeError(topic, err))
-}
-
-func isTooLarge(err error) bool {
-	code := codeOf(err)
-	return code == ck.ErrMsgSizeTooLarge || code == ck.ErrRecordListTooLarge
 }

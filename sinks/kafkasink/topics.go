@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -35,7 +36,7 @@ func findTopics(ctx context.Context, c kafka.Cluster, design designer, names ...
 	}
 	// The next broker asked may not have heard of them yet.
 	for range 10 {
-		if found, err = client.Inspect(ctx, c, names...); !isMissing(err) || !sleep(ctx, lookUpEvery/4) {
+		if found, err = client.Inspect(ctx, c, names...); !isMissing(err) || !wait.For(ctx, lookUpEvery/4) {
 			break
 		}
 	}

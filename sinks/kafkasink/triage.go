@@ -69,7 +69,7 @@ func triage(reports []report, batch int, patient bool) plan {
 		case together.blames(r, batch):
 			p.concluded = append(p.concluded, report{r.write, r.partition, refusal(*r.write.topic, r.err)})
 			continue
-		case isTooLarge(r.err):
+		case client.IsTooLarge(r.err):
 			p.batch = min(p.batch, max(min(together.bytes, batch)/2, 1))
 		case !behind[at]:
 			p.suspects, unsettled[at] = append(p.suspects, r.write), true
@@ -98,7 +98,7 @@ func (t *refusals) add(r report, batch int) {
 
 // blames reports whether r was refused for a fault of its own.
 func (t *refusals) blames(r report, batch int) bool {
-	return t.count == 1 || filledBatch(r, batch) || t.itemized && !isTooLarge(r.err)
+	return t.count == 1 || filledBatch(r, batch) || t.itemized && !client.IsTooLarge(r.err)
 }
 
 func filledBatch(r report, batch int) bool { return headers.Size(r.write.record()) >= batch }

@@ -8,6 +8,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/wait"
 )
 
 // findEnds returns the end offset of each partition that holds records.
@@ -26,7 +27,7 @@ func (m *member) findEnds(ctx context.Context, s subscription) (map[TopicPartiti
 	err = client.WithAdmin(ctx, m.cluster, 10*time.Second, func(ctx context.Context, admin *ck.AdminClient) error {
 		// A topic that was just created has no leaders yet.
 		starts, found, err := m.listBounds(ctx, admin, ids, ids)
-		for err != nil && client.Classify(err) == client.Transient && sleep(ctx, retryPause) {
+		for err != nil && client.Classify(err) == client.Transient && wait.For(ctx, retryPause) {
 			starts, found, err = m.listBounds(ctx, admin, ids, ids)
 		}
 		for id, end := range found {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/internal/wait"
 )
 
 const defaultNotesLimit = offsets.DefaultLimit
@@ -78,7 +79,7 @@ func (m *member) commitBy(deadline time.Time, last bool) error {
 		if err == nil || client.Classify(err) == client.Fatal || (!last && hasCode(err, ck.ErrIllegalGeneration, ck.ErrUnknownMemberID)) {
 			return err
 		}
-		sleep(m.open, retryPause)
+		wait.For(m.open, retryPause)
 	}
 }
 

@@ -148,13 +148,3 @@ func (m *member) report(doing string, err error) {
 
 // held reports whether the application or an operator has paused the source.
 func (m *member) held() bool { return m.pause.Paused() || m.heldByOperator.Load() }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

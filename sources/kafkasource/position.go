@@ -12,6 +12,7 @@ import (
 
 	"github.com/eddy/eddy/internal/offsets"
 	"github.com/eddy/eddy/internal/staging"
+	"github.com/eddy/eddy/internal/wait"
 )
 
 const (
@@ -52,7 +53,7 @@ func (p *poller) startSearch(wanted map[TopicPartition]staging.Refusals, starts 
 				s.found <- positions
 				return
 			}
-			sleep(ctx, retryPause)
+			wait.For(ctx, retryPause)
 		}
 	})
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/operators/idempotent/internal/mark"
 )
 
@@ -129,7 +130,7 @@ func (c claim) take(ctx context.Context) (bool, error) {
 			return false, fmt.Errorf("claim the idempotency id in Redis: %w", err)
 		case holder == done || holder == c.token:
 			return holder == c.token, nil
-		case !pause(ctx, pollEvery):
+		case !wait.For(ctx, pollEvery):
 			return false, ctx.Err()
 		}
 	}
@@ -144,7 +145,7 @@ func (c claim) hold(ctx context.Context, f func(context.Context) error) error {
 	defer renewer.Wait()
 	defer stop()
 	renewer.Go(func() {
-		for pause(renewing, c.lease/3) {
+		for wait.For(renewing, c.lease/3) {
 			if holder, err := c.try(renewing); err == nil && holder != c.token {
 				lose(errClaimLost)
 				return
@@ -162,7 +163,7 @@ func (c claim) markDone(ctx context.Context) {
 		if err == nil {
 			return
 		}
-		if write.Err() != nil || !pause(ctx, pollEvery) {
+		if write.Err() != nil || !wait.For(ctx, pollEvery) {
 			slog.WarnContext(ctx, "an idempotency mark could not be written, so a duplicate would repeat its effect", "store", c.name, "error", err)
 			return
 		}
@@ -173,14 +174,4 @@ func (c claim) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = releaseScript.Run(ctx, c.client, []string{c.key}, c.token).Err() // or else the lease runs out
-}
-
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/eddy/eddy/internal/browse"
+	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 )
@@ -53,7 +53,7 @@ var deadLetterName = regexp.MustCompile(`(?i)[._-](dl[qt]|dead[._-]?letters?)$`)
 func New(ctx context.Context, config Config) (*Console, error) {
 	names := slices.Compact(slices.Sorted(slices.Values(config.Topics)))
 	if len(names) == 0 {
-		all, err := browse.Topics(ctx, config.Cluster)
+		all, err := client.ListTopics(ctx, config.Cluster)
 		if err != nil {
 			return nil, err
 		}
