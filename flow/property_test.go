@@ -15,17 +15,15 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/flow/flowtest"
+	"github.com/eddy/eddy/internal/testkit/property"
 )
 
-// Explore further with -rapid.seed and -rapid.checks.
 func TestRandomGraphsLoseNothingAndKeepKeysInOrder(t *testing.T) {
-	for name, usual := range map[string]string{"rapid.seed": "1", "rapid.checks": "400"} {
-		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
-			is(t, f.Value.Set(usual), nil)
-			t.Cleanup(func() { is(t, f.Value.Set(f.DefValue), nil) })
-		}
+	if f := flag.Lookup("rapid.checks"); f.Value.String() == f.DefValue {
+		is(t, f.Value.Set("400"), nil)
+		t.Cleanup(func() { is(t, f.Value.Set(f.DefValue), nil) })
 	}
-	rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, tryRandomGraph) })
+	property.Check(t, func(t *rapid.T) { rapid.SyncTest(t, tryRandomGraph) })
 }
 
 // A scenario plays a random script to a random graph.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/observe"
 	"github.com/eddy/eddy/observe/internal/rig"
 	"github.com/eddy/eddy/retry"
@@ -48,11 +49,11 @@ func TestRefusedRequestsChangeNothing(t *testing.T) {
 	m := observe.NewMonitor("billing")
 	url := serve(t, m)
 	code, _ := rig.Call(t, "POST", url+"/control/pause", rig.Token, "")
-	rig.Equal(t, "pause before the run", code, 409)
+	testkit.Equal(t, "pause before the run", code, 409)
 
-	rig.Start(t, flow.Of(1).Do(failing).RetryWithBackoff(retry.Fixed(time.Hour)).OnErrorResume(flow.Skip()), flow.Observe(m))
+	testkit.Start(t, flow.Of(1).Do(failing).RetryWithBackoff(retry.Fixed(time.Hour)).OnErrorResume(flow.Skip()), flow.Observe(m))
 	isRetrying := func(s observe.Status) bool { return len(s.Records) == 1 && s.Records[0].State == flow.Retrying }
-	rig.Await(t, "a retry", m.Status, isRetrying)
+	testkit.Await(t, "a retry", m.Status, isRetrying)
 	const record = "record=source-1@0"
 	for _, tc := range []struct {
 		method, path, token, form string
@@ -78,14 +79,14 @@ func TestRefusedRequestsChangeNothing(t *testing.T) {
 		if err := json.Unmarshal([]byte(body), &reply); err != nil {
 			t.Fatal(err)
 		}
-		rig.Equal(t, tc.method+" "+tc.path, code, tc.code)
-		rig.Says(t, reply.Message, tc.says)
+		testkit.Equal(t, tc.method+" "+tc.path, code, tc.code)
+		testkit.Says(t, reply.Message, tc.says)
 	}
 	if s := m.Status(); !isRetrying(s) || s.Paused {
 		t.Errorf("the pipeline changed: %+v", s)
 	}
 
 	code, _ = rig.Call(t, "POST", url+"/control/eject?"+record, rig.Token, "")
-	rig.Equal(t, "eject", code, 200)
-	rig.Await(t, "the end", m.Status, func(s observe.Status) bool { return s.State == observe.Stopped })
+	testkit.Equal(t, "eject", code, 200)
+	testkit.Await(t, "the end", m.Status, func(s observe.Status) bool { return s.State == observe.Stopped })
 }

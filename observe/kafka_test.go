@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
@@ -24,7 +25,7 @@ import (
 // awaitStatus returns the first status served at base whose one partition ok accepts.
 func awaitStatus(t *testing.T, base, what string, ok func(observe.Status, observe.Partition) bool) observe.Status {
 	t.Helper()
-	return rig.Await(t, what, func() (s observe.Status) {
+	return testkit.Await(t, what, func() (s observe.Status) {
 		_, body := rig.Call(t, "GET", base+"/status", "", "")
 		if err := json.Unmarshal([]byte(body), &s); err != nil {
 			t.Fatal(err)
@@ -58,7 +59,7 @@ func TestARecordRetryingForEverIsNamedEjectedAndCommittedPast(t *testing.T) {
 			}
 			m := observe.NewMonitor("billing")
 			base := serve(t, m)
-			rig.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, opts...).
+			testkit.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, opts...).
 				Do(func(_ context.Context, r kafka.Record) error {
 					if string(r.Value) == "stuck" {
 						return errDown
@@ -71,17 +72,17 @@ func TestARecordRetryingForEverIsNamedEjectedAndCommittedPast(t *testing.T) {
 				return p.Lag == 3 && p.Unsettled == 1 && len(s.Records) == 1 && s.Records[0].Attempts >= 3 && s.Records[0].State == flow.Retrying
 			})
 			stuck, name := s.Records[0], orders+"[0]@1"
-			rig.Equal(t, "record, oldest, step, error",
+			testkit.Equal(t, "record, oldest, step, error",
 				[4]string{stuck.Record, s.Sources[0].Partitions[0].Oldest, stuck.Step, stuck.Error}, [4]string{name, name, "charge", errDown.Error()})
-			rig.Equal(t, "live, ready, has a next try", [3]bool{s.Live, s.Ready, stuck.NextTry.After(stuck.Since)}, [3]bool{true, true, true})
+			testkit.Equal(t, "live, ready, has a next try", [3]bool{s.Live, s.Ready, stuck.NextTry.After(stuck.Since)}, [3]bool{true, true, true})
 			b.WaitCommit(group, orders, 0, 1)
 
 			control(t, base, "eject", stuck.Record)
 			b.WaitCommit(group, orders, 0, 4)
 			dead := b.WaitRecords(orders+".DLQ", 1)
-			rig.Equal(t, "dead letters", len(dead), 1)
-			rig.Equal(t, "value", string(dead[0].Value), "stuck")
-			rig.Says(t, deadletter.Parse(dead[0]).Message, "ejected", errDown.Error())
+			testkit.Equal(t, "dead letters", len(dead), 1)
+			testkit.Equal(t, "value", string(dead[0].Value), "stuck")
+			testkit.Says(t, deadletter.Parse(dead[0]).Message, "ejected", errDown.Error())
 			awaitStatus(t, base, "no lag", caughtUp)
 		})
 	}
@@ -96,7 +97,7 @@ func TestHealthNamesTheOffsetOfACallThatNeverReturns(t *testing.T) {
 	release := sync.OnceFunc(func() { close(never) })
 	defer release()
 	base := serve(t, m)
-	rig.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}).Do(func(_ context.Context, r kafka.Record) error {
+	testkit.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}).Do(func(_ context.Context, r kafka.Record) error {
 		if string(r.Value) == "hangs" {
 			<-never
 		}
@@ -105,11 +106,11 @@ func TestHealthNamesTheOffsetOfACallThatNeverReturns(t *testing.T) {
 
 	s := awaitStatus(t, base, "a stall", func(s observe.Status, _ observe.Partition) bool { return s.Steps[0].LongestCallSeconds > 1.1 })
 	p := s.Sources[0].Partitions[0]
-	rig.Equal(t, "oldest", p.Oldest, orders+"[0]@1")
-	rig.Equal(t, "stalled, and older than the limit", [2]bool{s.Stalled, s.Time.Sub(p.OldestSince) > time.Second}, [2]bool{true, true})
+	testkit.Equal(t, "oldest", p.Oldest, orders+"[0]@1")
+	testkit.Equal(t, "stalled, and older than the limit", [2]bool{s.Stalled, s.Time.Sub(p.OldestSince) > time.Second}, [2]bool{true, true})
 	code, text := rig.Call(t, "GET", base+"/livez", "", "")
-	rig.Equal(t, "livez", code, 503)
-	rig.Says(t, text, `step "charge"`)
+	testkit.Equal(t, "livez", code, 503)
+	testkit.Says(t, text, `step "charge"`)
 
 	release()
 	awaitStatus(t, base, "health", func(s observe.Status, p observe.Partition) bool { return s.Ready && caughtUp(s, p) })
@@ -124,28 +125,28 @@ func TestAFatalSourceErrorEndsTheRunAndLiveness(t *testing.T) {
 	}
 	m, result := observe.NewMonitor("billing"), make(chan error, 1)
 	base := serve(t, m)
-	go func() { result <- consumer().Run(t.Context(), rig.Quiet, flow.Observe(m)) }()
+	go func() { result <- consumer().Run(t.Context(), testkit.Quiet, flow.Observe(m)) }()
 	awaitStatus(t, base, "the start", func(s observe.Status, _ observe.Partition) bool { return s.Ready })
 
 	// A second process with the same transactional id fences the first.
 	usurper := observe.NewMonitor("usurper")
-	rig.Start(t, consumer(), flow.Observe(usurper))
-	rig.Await(t, "the usurper", usurper.Status, func(s observe.Status) bool { return s.Ready })
+	testkit.Start(t, consumer(), flow.Observe(usurper))
+	testkit.Await(t, "the usurper", usurper.Status, func(s observe.Status) bool { return s.Ready })
 	b.ProduceValues(orders, "one")
-	rig.Await(t, "the failure", m.Status, func(s observe.Status) bool { return s.State == observe.Failed })
+	testkit.Await(t, "the failure", m.Status, func(s observe.Status) bool { return s.State == observe.Failed })
 	code, text := rig.Call(t, "GET", base+"/livez", "", "")
-	rig.Equal(t, "livez", code, 503)
-	rig.Says(t, text, (<-result).Error())
+	testkit.Equal(t, "livez", code, 503)
+	testkit.Says(t, text, (<-result).Error())
 }
 
 func TestASourceThatCannotOpenIsNotLive(t *testing.T) {
 	t.Parallel()
 	b := kafkatest.New(t)
 	m, missing := observe.NewMonitor("billing"), b.Name("missing")
-	err := kafkasource.New(b.Cluster(), "billing", []string{missing}).Run(t.Context(), rig.Quiet, flow.Observe(m))
+	err := kafkasource.New(b.Cluster(), "billing", []string{missing}).Run(t.Context(), testkit.Quiet, flow.Observe(m))
 	code, text := probe(m, "livez")
-	rig.Equal(t, "livez, and Run failed", [2]bool{code == 503, err != nil}, [2]bool{true, true})
-	rig.Says(t, text, missing)
+	testkit.Equal(t, "livez, and Run failed", [2]bool{code == 503, err != nil}, [2]bool{true, true})
+	testkit.Says(t, text, missing)
 }
 
 func TestLagStaysTrueWhilePausedAndAPauseOutlastsARun(t *testing.T) {
@@ -157,7 +158,7 @@ func TestLagStaysTrueWhilePausedAndAPauseOutlastsARun(t *testing.T) {
 	m := observe.NewMonitor("billing")
 	base := serve(t, m)
 	s := kafkasource.New(b.Cluster(), b.Name("billing"), []string{orders}).Tap(func(kafka.Record) { seen.Add(1) })
-	stop := rig.Start(t, s, flow.Observe(m))
+	stop := testkit.Start(t, s, flow.Observe(m))
 	awaitStatus(t, base, "no lag", func(s observe.Status, p observe.Partition) bool { return caughtUp(s, p) && p.End == 4 })
 
 	control(t, base, "pause", "")
@@ -167,11 +168,11 @@ func TestLagStaysTrueWhilePausedAndAPauseOutlastsARun(t *testing.T) {
 	}
 	awaitStatus(t, base, "lag while paused", behind)
 	stop()
-	rig.Start(t, s, flow.Observe(m))
+	testkit.Start(t, s, flow.Observe(m))
 	awaitStatus(t, base, "lag in the next run", behind)
-	rig.Equal(t, "records before the resumption", seen.Load(), 3)
+	testkit.Equal(t, "records before the resumption", seen.Load(), 3)
 
 	control(t, base, "resume", "")
 	awaitStatus(t, base, "no lag again", caughtUp)
-	rig.Equal(t, "records", seen.Load(), 1103)
+	testkit.Equal(t, "records", seen.Load(), 1103)
 }

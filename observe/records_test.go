@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/observe"
-	"github.com/eddy/eddy/observe/internal/rig"
 )
 
 type entry struct {
@@ -45,14 +45,14 @@ func TestLogRecordsShowsAnyBytesSafely(t *testing.T) {
 		strings.Repeat("\x80", 2000):    "hex:" + strings.Repeat("80", 1021) + "... (2000 bytes)",
 	} {
 		got := logOf(t, kafka.Record{Value: []byte(value), Headers: []kafka.Header{{Key: value, Value: []byte(value)}}}, info)
-		rig.Equal(t, "record, key, value, header",
+		testkit.Equal(t, "record, key, value, header",
 			[4]string{got.Record, got.Key, got.Value, got.Headers[0]}, [4]string{"source-1@0", "<null>", want, want + "=" + want})
-		rig.Equal(t, "string", logOf(t, value, info).Value, want)
+		testkit.Equal(t, "string", logOf(t, value, info).Value, want)
 	}
-	rig.Equal(t, "last of many headers", logOf(t, kafka.Record{Headers: make([]kafka.Header, 1000)}, info).Headers[32], "... (1000 headers)")
+	testkit.Equal(t, "last of many headers", logOf(t, kafka.Record{Headers: make([]kafka.Header, 1000)}, info).Headers[32], "... (1000 headers)")
 }
 
 func TestRecordsAreLoggedOnlyOnRequest(t *testing.T) {
-	rig.Equal(t, "below the level", logOf(t, "secret", observe.LogRecords(slog.LevelDebug)).Value, "")
-	rig.Equal(t, "with a monitor", logOf(t, "secret", observe.NewMonitor("billing")).Value, "")
+	testkit.Equal(t, "below the level", logOf(t, "secret", observe.LogRecords(slog.LevelDebug)).Value, "")
+	testkit.Equal(t, "with a monitor", logOf(t, "secret", observe.NewMonitor("billing")).Value, "")
 }

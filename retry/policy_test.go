@@ -14,6 +14,8 @@ import (
 
 	goretry "github.com/sethvargo/go-retry"
 	"pgregory.net/rapid"
+
+	"github.com/eddy/eddy/internal/testkit/property"
 )
 
 const sec = time.Second
@@ -157,7 +159,7 @@ func TestDerivedPoliciesShareNothing(t *testing.T) {
 }
 
 func TestDelayIsPositiveAndCappedAtAnyAttempt(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		duration := rapid.Int64Range(1, math.MaxInt64)
 		p := Exponential(time.Duration(duration.Draw(t, "initial"))).Forever().Jitter(rapid.Float64Range(0, 1).Draw(t, "jitter"))
 		if rapid.Bool().Draw(t, "multiplied") {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -11,13 +10,13 @@ import (
 	"testing"
 
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for the client, so more can run than there are cores.
-	_ = flag.Set("test.parallel", "10")
+	testkit.Parallel(10)
 	m.Run()
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/observe/server"
 	"github.com/eddy/eddy/retry"
@@ -35,11 +36,9 @@ func TestStatusNamesAStuckRecordAndEjectDeadLettersIt(t *testing.T) {
 		Do(func(context.Context, kafka.Record) error { return errors.New("down\x1b[2J") }).
 		RetryWithBackoff(retry.Fixed(time.Hour)).Named("charge").
 		OnErrorResume(kafkasink.DeadLetter(s.Cluster())), pages.Observe())
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(s.eddy(0, "status", address, "--json"), `"state":"retrying"`); {
-		if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
-			t.Fatal("the record is not retrying")
-		}
-	}
+	testkit.Eventually(t, "the record is retrying", func() bool {
+		return strings.Contains(s.eddy(0, "status", address, "--json"), `"state":"retrying"`)
+	})
 	wantText(t, s.eddy(0, "status", "http://"+address+"/status"), "Pipeline shop", group+" "+s.orders+"[0] 0", "charge 0 0 1 0", record+" charge retrying 1", `down\x1b[2J`)
 
 	t.Setenv("EDDY_CONTROL_TOKEN", "")

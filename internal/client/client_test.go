@@ -14,6 +14,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"go.uber.org/goleak"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
@@ -26,13 +27,6 @@ func plus(c kafka.Cluster, properties string) kafka.Cluster {
 	c.Properties = maps.Clone(c.Properties)
 	maps.Copy(c.Properties, with(properties).Properties)
 	return c
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // poll returns the consumer's next event of type E, serving token requests.
@@ -67,14 +61,14 @@ func TestRecordsSurviveARoundTrip(t *testing.T) {
 			broker := kafkatest.New(t, c.options...)
 			cluster, topic, group := plus(broker.Cluster(), c.properties), broker.Topic("t", 1), broker.Name("g")
 			_, err := Inspect(t.Context(), cluster, topic)
-			check(t, err)
+			testkit.Must(t, err)
 			var logged bytes.Buffer
 			log := slog.New(slog.NewTextHandler(&logged, nil))
 			p, err := NewProducer(cluster, map[string]string{"go.events.channel.size": "8", "go.delivery.reports": "true"}, log)
-			check(t, err)
+			testkit.Must(t, err)
 			consumer, err := NewConsumer(cluster, group, nil, log)
-			check(t, err)
-			check(t, consumer.Subscribe(topic, nil))
+			testkit.Must(t, err)
+			testkit.Must(t, consumer.Subscribe(topic, nil))
 			var m ck.Message
 			for i, want := range []kafka.Record{
 				{Key: []byte("k"), Value: []byte{0xff}, Headers: []kafka.Header{{Key: "b"}, {Key: "a", Value: []byte{}}, {Key: "b", Value: []byte{0}}}},
@@ -83,14 +77,14 @@ func TestRecordsSurviveARoundTrip(t *testing.T) {
 			} {
 				want.Topic, want.Offset, want.Group = topic, int64(i), group
 				want.Timestamp, want.TimestampType = time.UnixMilli(time.Now().UnixMilli()), kafka.CreateTime
-				check(t, FillMessage(&m, &topic, ck.PartitionAny, want))
-				check(t, p.Produce(&m, nil))
+				testkit.Must(t, FillMessage(&m, &topic, ck.PartitionAny, want))
+				testkit.Must(t, p.Produce(&m, nil))
 				if got := ToRecord(poll[*ck.Message](t, consumer), group); !reflect.DeepEqual(got, want) {
 					t.Errorf("got %#v, want %#v", got, want)
 				}
 			}
 			p.Close()
-			check(t, consumer.Close())
+			testkit.Must(t, consumer.Close())
 			if strings.Contains(logged.String(), "CONFWARN") {
 				t.Errorf("the client warned of its settings:\n%s", &logged)
 			}
@@ -140,7 +134,7 @@ func TestClientLogGoesToSlogWithoutSecrets(t *testing.T) {
 	// The client's dump of its settings does not know this one to be secret.
 	p, err := NewProducer(plus(kafkatest.New(t).Cluster(), "debug=conf sasl.kerberos.principal="+secret), nil,
 		slog.New(slog.NewTextHandler(lines, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	check(t, err)
+	testkit.Must(t, err)
 	defer p.Close()
 	for {
 		select {
@@ -169,15 +163,15 @@ func TestFailedTokenCallbackIsTransient(t *testing.T) {
 		cluster := plus(kafkatest.New(t).Cluster(), "security.protocol=sasl_plaintext")
 		cluster.OAuthToken = fetch
 		c, err := NewConsumer(cluster, "g", nil, nil)
-		check(t, err)
+		testkit.Must(t, err)
 		err = c.Explain(poll[ck.Error](t, c))
-		check(t, c.Close())
-		wantError(t, err, "no OAuth token", want)
+		testkit.Must(t, c.Close())
+		testkit.ErrorSays(t, err, "no OAuth token", want)
 		if Classify(err) != Transient {
 			t.Errorf("%v is not transient", err)
 		}
 		_, err = Inspect(t.Context(), cluster)
-		wantError(t, err, "no OAuth token", want)
+		testkit.ErrorSays(t, err, "no OAuth token", want)
 	}
 }
 
@@ -192,7 +186,7 @@ func TestSlowTokenCallbackBlocksNeitherCallerNorClose(t *testing.T) {
 		return kafka.Token{Value: "late", Expires: time.Now().Add(time.Hour)}, nil
 	}
 	p, err := NewProducer(cluster, nil, nil)
-	check(t, err)
+	testkit.Must(t, err)
 	for range 5 {
 		p.RefreshToken()
 	}

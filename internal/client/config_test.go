@@ -8,6 +8,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -19,15 +20,6 @@ func with(properties string) kafka.Cluster {
 		c.Properties[name] = value
 	}
 	return c
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got %v, want an error with %q", err, part)
-		}
-	}
 }
 
 // wantConfig checks name=value pairs; an empty value means unset.
@@ -69,7 +61,7 @@ func TestUnsafePropertiesAreRefusedUnderEveryName(t *testing.T) {
 		for property := range strings.FieldsSeq(c.properties) {
 			name, _, _ := strings.Cut(property, "=")
 			_, err := c.config(with(property))
-			wantError(t, err, name, "; ")
+			testkit.ErrorSays(t, err, name, "; ")
 		}
 	}
 }
@@ -90,10 +82,10 @@ func TestContradictionsAreRefused(t *testing.T) {
 		"another way to log in":             withToken(with("security.protocol=sasl_ssl sasl.mechanism=PLAIN")),
 	} {
 		_, err := ConsumerConfig(c, "g")
-		wantError(t, err, want)
+		testkit.ErrorSays(t, err, want)
 	}
 	_, err := ConsumerConfig(with(""), "")
-	wantError(t, err, "group is empty")
+	testkit.ErrorSays(t, err, "group is empty")
 }
 
 func TestClassify(t *testing.T) {

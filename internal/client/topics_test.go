@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
@@ -31,13 +32,13 @@ func TestMissingTopicsCanBeCreated(t *testing.T) {
 		t.Fatalf("got %v, %v", found, err)
 	}
 	defer broker.DeleteTopic(fresh)
-	check(t, CreateTopics(t.Context(), cluster, NewTopic{Name: old}, NewTopic{Name: fresh, Partitions: 2, Config: map[string]string{"max.message.bytes": "7000"}}))
+	testkit.Must(t, CreateTopics(t.Context(), cluster, NewTopic{Name: old}, NewTopic{Name: fresh, Partitions: 2, Config: map[string]string{"max.message.bytes": "7000"}}))
 	found, err = Inspect(t.Context(), cluster, old, fresh)
 	if err != nil || !maps.Equal(found, map[string]Topic{old: {3, 5000}, fresh: {2, 7000}}) {
 		t.Errorf("got %v, %v", found, err)
 	}
 	_, err = Inspect(t.Context(), cluster, strings.Repeat("a", 600))
-	wantError(t, err, "not a legal topic name")
+	testkit.ErrorSays(t, err, "not a legal topic name")
 }
 
 func stoppedCluster(t *testing.T) kafka.Cluster {
@@ -68,7 +69,7 @@ func TestInspectTellsConnectionFailuresApart(t *testing.T) {
 		all.Go(func() {
 			_, err := Inspect(t.Context(), c.cluster, "t")
 			t.Logf("%s: %v", name, err)
-			wantError(t, err, c.want)
+			testkit.ErrorSays(t, err, c.want)
 			if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || err != nil && strings.Contains(err.Error(), secret) {
 				t.Errorf("%s: matches a context error, or holds the password", name)
 			}
@@ -98,10 +99,10 @@ func TestMissingRights(t *testing.T) {
 		t.Errorf("got %v, %v", found, err)
 	}
 	deny(kmsg.CreateTopics)
-	wantError(t, CreateTopics(t.Context(), server.Cluster(), NewTopic{Name: "u"}), "not authorized to create topic u")
+	testkit.ErrorSays(t, CreateTopics(t.Context(), server.Cluster(), NewTopic{Name: "u"}), "not authorized to create topic u")
 	deny(kmsg.Metadata)
 	_, err := Inspect(t.Context(), server.Cluster(), "t")
-	wantError(t, err, "not authorized for topic t")
+	testkit.ErrorSays(t, err, "not authorized for topic t")
 }
 
 // The embedded broker has no OAUTHBEARER, so this answers the two SASL requests
@@ -130,9 +131,9 @@ func TestTokenFromTheCallbackLogsIn(t *testing.T) {
 		_, err := Inspect(t.Context(), cluster)
 		return err
 	}
-	check(t, login("good"))
+	testkit.Must(t, login("good"))
 	err := login("bad")
-	wantError(t, err, "the login was refused")
+	testkit.ErrorSays(t, err, "the login was refused")
 	if Classify(err) != Fatal {
 		t.Errorf("%v is not fatal", err)
 	}

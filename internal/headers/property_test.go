@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/eddy/eddy/internal/testkit/property"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -62,7 +63,7 @@ func TestAnyJourneyKeepsUserHeadersAndFirstOrigin(t *testing.T) {
 	longText := rapid.Custom(func(t *rapid.T) string {
 		return strings.Repeat(rapid.StringN(1, 5, -1).Draw(t, "text"), rapid.IntRange(1, 3000).Draw(t, "times"))
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		user := rapid.SliceOfN(userHeader, 1, 5).Draw(t, "user")
 		r := source
 		r.Headers = slices.Clone(user)

@@ -1,23 +1,15 @@
 package offsets
 
 import (
-	"flag"
 	"maps"
-	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
-)
 
-func TestMain(m *testing.M) {
-	// A seed on the command line is parsed later, and wins.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+	"github.com/eddy/eddy/internal/testkit/property"
+)
 
 type record struct {
 	offset  int64
@@ -146,7 +138,7 @@ func (m *model) handOver(t *rapid.T) {
 }
 
 func TestTheTrackerAgreesWithAModel(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		m := &model{tracker: NewTracker(Notes{Base: Unknown}), finished: map[int64]bool{}}
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check,

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"pgregory.net/rapid"
+
+	"github.com/eddy/eddy/internal/testkit/property"
 )
 
 // Brokers hold these. They must be read the same for ever.
@@ -82,7 +84,7 @@ func TestNotesOfALogThatWasCut(t *testing.T) {
 }
 
 func TestNotesAreCutToTheLongestPrefixThatFits(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		notes := Notes{
 			Base:  rapid.Int64Range(0, math.MaxInt64/2).Draw(t, "base"),
 			Marks: rapid.MapOfN(rapid.StringN(0, 5, -1), rapid.Int64(), 0, 2).Draw(t, "marks"),

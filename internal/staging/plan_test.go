@@ -11,6 +11,7 @@ import (
 
 	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/internal/testkit/property"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -157,7 +158,7 @@ func (w *world) drain() {
 }
 
 func TestEachRecordBecomesVisibleOnceAndInKeyOrder(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		w := &world{t: t, limit: rapid.SampledFrom([]int{slack + 12, slack + 16, slack + 24, 4096}).Draw(t, "limit")}
 		for p := range partitions {
 			w.keys[p] = rapid.SliceOfN(rapid.Uint64Range(0, 12), logEnd, logEnd).Draw(t, "keys")

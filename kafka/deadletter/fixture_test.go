@@ -2,21 +2,20 @@ package deadletter_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"testing"
 
 	"go.uber.org/goleak"
 
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for the client, so more can run than there are cores.
-	_ = flag.Set("test.parallel", "8")
+	testkit.Parallel(8)
 	goleak.VerifyTestMain(m)
 }
 

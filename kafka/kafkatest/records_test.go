@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
@@ -31,13 +32,6 @@ func wantValues(t *testing.T, records []kafka.Record, want string) {
 	}
 }
 
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("error = %v, want one containing %q", err, text)
-	}
-}
-
 // wantTimeout gives wait more and more time, until it has seen the broker's answer before its context ends.
 func wantTimeout(t *testing.T, text string, wait func(context.Context) error) {
 	t.Helper()
@@ -53,7 +47,7 @@ func wantTimeout(t *testing.T, text string, wait func(context.Context) error) {
 			return
 		}
 	}
-	wantError(t, err, text)
+	testkit.ErrorSays(t, err, text)
 }
 
 func TestRecordsComeBackAsWritten(t *testing.T) {
@@ -193,5 +187,5 @@ func TestMistakesAreRefusedWithoutWaiting(t *testing.T) {
 		want("creating "+name, client.CreateTopic(ctx, name, 1), kerr.InvalidTopicException)
 	}
 	_, err = client.Produce(ctx, small, nil, kafkatest.Compression("zip"))
-	wantError(t, err, `unknown codec "zip"`)
+	testkit.ErrorSays(t, err, `unknown codec "zip"`)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
@@ -73,7 +74,7 @@ func TestRestartKeepsPortsRecordsAndCommits(t *testing.T) {
 		t.Errorf("commit = %+v, want %+v", got, commit)
 	}
 	commit.Metadata = strings.Repeat("x", 4097)
-	wantError(t, broker.Client().SetCommit(t.Context(), group, topic, 0, commit), "OFFSET_METADATA_TOO_LARGE")
+	testkit.ErrorSays(t, broker.Client().SetCommit(t.Context(), group, topic, 0, commit), "OFFSET_METADATA_TOO_LARGE")
 }
 
 func TestServerRefusesToLoseItsData(t *testing.T) {
@@ -82,26 +83,26 @@ func TestServerRefusesToLoseItsData(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantError(t, server.Stop(), "Restartable")
-	wantError(t, server.Restart(), "Restartable")
+	testkit.ErrorSays(t, server.Stop(), "Restartable")
+	testkit.ErrorSays(t, server.Restart(), "Restartable")
 	if err := errors.Join(server.Close(), server.Close()); err != nil {
 		t.Error(err)
 	}
-	wantError(t, server.Restart(), "closed")
+	testkit.ErrorSays(t, server.Restart(), "closed")
 }
 
 func TestBadOptionsFailTheStart(t *testing.T) {
 	t.Parallel()
 	_, err := kafkatest.Start(kafkatest.SASL("GSSAPI"))
-	wantError(t, err, `unknown SASL mechanism "GSSAPI"`)
+	testkit.ErrorSays(t, err, `unknown SASL mechanism "GSSAPI"`)
 	_, err = kafkatest.Start(kafkatest.Brokers(-1))
-	wantError(t, err, "at least one")
+	testkit.ErrorSays(t, err, "at least one")
 }
 
 func TestDialNamesTheBadProperty(t *testing.T) {
 	t.Parallel()
 	_, err := kafkatest.Dial(kafka.Cluster{})
-	wantError(t, err, "Brokers")
+	testkit.ErrorSays(t, err, "Brokers")
 
 	cluster := kafkatest.New(t).Cluster()
 	for want, properties := range map[string]map[string]string{
@@ -112,7 +113,7 @@ func TestDialNamesTheBadProperty(t *testing.T) {
 	} {
 		cluster.Properties = properties
 		_, err := kafkatest.Dial(cluster)
-		wantError(t, err, want)
+		testkit.ErrorSays(t, err, want)
 	}
 }
 

@@ -6,10 +6,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/observe/backlog"
-	"github.com/eddy/eddy/observe/internal/rig"
 )
 
 func TestPendingIsWhatWasWrittenLessWhatWasDealtWith(t *testing.T) {
@@ -21,7 +21,7 @@ func TestPendingIsWhatWasWrittenLessWhatWasDealtWith(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rig.Equal(t, "pending", testutil.ToFloat64(gauge), 5)
+	testkit.Equal(t, "pending", testutil.ToFloat64(gauge), 5)
 
 	queue, err := deadletter.Open(t.Context(), b.Cluster(), topic)
 	if err != nil {
@@ -30,10 +30,10 @@ func TestPendingIsWhatWasWrittenLessWhatWasDealtWith(t *testing.T) {
 	if _, err := queue.Discard(t.Context(), deadletter.Filter{At: []deadletter.Position{{Offset: 0}, {Offset: 1}}}, deadletter.DiscardOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	rig.Await(t, "a new count", func() float64 { return testutil.ToFloat64(gauge) }, func(n float64) bool { return n == 3 })
+	testkit.Await(t, "a new count", func() float64 { return testutil.ToFloat64(gauge) }, func(n float64) bool { return n == 3 })
 
 	b.DeleteTopic(topic)
-	rig.Await(t, "no stale count", func() int { return testutil.CollectAndCount(gauge) }, func(n int) bool { return n == 0 })
+	testkit.Await(t, "no stale count", func() int { return testutil.CollectAndCount(gauge) }, func(n int) bool { return n == 0 })
 }
 
 func TestMistakesShowAtOnce(t *testing.T) {
@@ -45,6 +45,6 @@ func TestMistakesShowAtOnce(t *testing.T) {
 		if err == nil {
 			t.Fatalf("no error; want one about %s", says)
 		}
-		rig.Says(t, err.Error(), says)
+		testkit.Says(t, err.Error(), says)
 	}
 }

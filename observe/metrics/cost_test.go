@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/observe"
-	"github.com/eddy/eddy/observe/internal/rig"
 	"github.com/eddy/eddy/observe/metrics"
 )
 
@@ -25,10 +25,10 @@ func (n numbers) Open(_ context.Context, out *flow.Emitter[int]) (flow.Reader, e
 	}}, nil
 }
 
-var shapes = map[string]func(n int) rig.Runner{
-	"in memory": func(n int) rig.Runner { return flow.Of(make([]struct{}, n)...) },
-	"fused":     func(n int) rig.Runner { return flow.From(numbers(n)).Map(func(v int) int { return v }) },
-	"stage": func(n int) rig.Runner {
+var shapes = map[string]func(n int) testkit.Runner{
+	"in memory": func(n int) testkit.Runner { return flow.Of(make([]struct{}, n)...) },
+	"fused":     func(n int) testkit.Runner { return flow.From(numbers(n)).Map(func(v int) int { return v }) },
+	"stage": func(n int) testkit.Runner {
 		return flow.From(numbers(n)).Do(func(ctx context.Context, _ int) error { return ctx.Err() }).OnErrorResume(flow.Skip())
 	},
 }
@@ -41,7 +41,7 @@ func TestMetricsAndHealthAllocateNothingForARecord(t *testing.T) {
 	const records, setUp = 20_000, 0.1
 	for name, shape := range shapes {
 		allocations := func(opts ...flow.RunOption) float64 {
-			return testing.AllocsPerRun(1, func() { rig.Equal(t, "Run", shape(records).Run(t.Context(), opts...), nil) }) / records
+			return testing.AllocsPerRun(1, func() { testkit.Equal(t, "Run", shape(records).Run(t.Context(), opts...), nil) }) / records
 		}
 		if plain, observed := allocations(), allocations(observers()); observed > plain+setUp {
 			t.Errorf("%s: %.2f allocations for each record, and %.2f when unobserved", name, observed, plain)
@@ -54,7 +54,7 @@ func BenchmarkRecord(b *testing.B) {
 		for variant, opt := range map[string]flow.RunOption{"plain": {}, "observed": observers()} {
 			b.Run(name+"/"+variant, func(b *testing.B) {
 				b.ReportAllocs()
-				rig.Equal(b, "Run", shape(b.N).Run(b.Context(), opt), nil)
+				testkit.Equal(b, "Run", shape(b.N).Run(b.Context(), opt), nil)
 			})
 		}
 	}

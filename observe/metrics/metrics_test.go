@@ -17,9 +17,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
-	"github.com/eddy/eddy/observe/internal/rig"
 	"github.com/eddy/eddy/observe/metrics"
 	"github.com/eddy/eddy/operators"
 	"github.com/eddy/eddy/retry"
@@ -80,7 +80,7 @@ func (s scrape) want(t *testing.T, want scrape) {
 
 func await(t *testing.T, c prometheus.Collector, want scrape) {
 	t.Helper()
-	rig.Await(t, "metrics", func() []string { return gather(t, c).differences(want) }, func(d []string) bool { return d == nil })
+	testkit.Await(t, "metrics", func() []string { return gather(t, c).differences(want) }, func(d []string) bool { return d == nil })
 }
 
 // charge fails in a way that depends on n.
@@ -117,7 +117,7 @@ func TestMetricsEqualTheTrueCounts(t *testing.T) {
 				opts, progress = append(opts, kafkasource.ExactlyOnce(b.Name("tx"))), "kafka_transactions_total "+group+" committed"
 			}
 			c := metrics.New("billing")
-			stop := rig.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, opts...).
+			stop := testkit.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, opts...).
 				TryMap(kafka.DecodeJSON[int]).Named("decode").
 				Process(charge, flow.Workers(4)).Named("charge").RetryWithBackoff(retry.Fixed(time.Millisecond).Retries(1)).
 				Filter(func(n int) bool { return n < 90 }).
@@ -154,7 +154,7 @@ func TestMetricsEqualTheTrueCounts(t *testing.T) {
 			if _, kept := final["kafka_lag_records"+partition]; kept || final["running"] != 0 || final[progress] < 1 || final["kafka_rebalances_total "+group] < 1 {
 				t.Errorf("after the run, want counters and no gauges: %v", final)
 			}
-			rig.Equal(t, "invoices and dead letters in Kafka", [2]int{len(b.WaitRecords(invoices, 85)), len(b.WaitRecords(orders+".DLQ", 7))}, [2]int{85, 7})
+			testkit.Equal(t, "invoices and dead letters in Kafka", [2]int{len(b.WaitRecords(invoices, 85)), len(b.WaitRecords(orders+".DLQ", 7))}, [2]int{85, 7})
 		})
 	}
 }
@@ -166,7 +166,7 @@ func TestLagGrowsWhileAPartitionIsOutOfCredit(t *testing.T) {
 	records := slices.Repeat([]kafka.Record{{Key: []byte("k")}}, 750)
 	b.Produce(orders, records...)
 	c := metrics.New("billing")
-	rig.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, kafkasource.Credit(100, 1<<20)).
+	testkit.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, kafkasource.Credit(100, 1<<20)).
 		Do(func(_ context.Context, r kafka.Record) error {
 			if r.Offset == 400 {
 				return errDown
@@ -190,8 +190,8 @@ func TestOneDeadLetterIsCountedForARecordThatFailsTwice(t *testing.T) {
 	b.ProduceValues(orders, "two lines")
 	err := kafkasource.New(b.Cluster(), b.Name("billing"), []string{orders}, kafkasource.StopAtEnd()).
 		FlatMap(func(kafka.Record) []int { return []int{1, 2} }).TryMap(func(int) (int, error) { return 0, errDown }).
-		OnErrorResume(kafkasink.DeadLetter(b.Cluster())).Run(t.Context(), rig.Quiet, flow.Observe(c))
-	rig.Equal(t, "Run", err, nil)
+		OnErrorResume(kafkasink.DeadLetter(b.Cluster())).Run(t.Context(), testkit.Quiet, flow.Observe(c))
+	testkit.Equal(t, "Run", err, nil)
 	gather(t, c).want(t, scrape{
 		"records_total failed": 1, "handled_failures_total handler-1": 2, "dead_letters_total handler-1": float64(len(b.Records(orders + ".DLQ"))),
 	})
@@ -202,7 +202,7 @@ func TestCountersAddUpOverRuns(t *testing.T) {
 	s := flow.Of(1, 2).TryMap(func(int) (int, error) { return 0, errDown }).
 		OnErrorResume(filesink.DeadLetter(filepath.Join(t.TempDir(), "dead"))).Named("de\xffad")
 	for range 3 {
-		rig.Equal(t, "Run", s.Run(t.Context(), rig.Quiet, flow.Observe(c)), nil)
+		testkit.Equal(t, "Run", s.Run(t.Context(), testkit.Quiet, flow.Observe(c)), nil)
 	}
 	gather(t, c).want(t, scrape{"records_total failed": 6, "dead_letters_total de\ufffdad": 6, "running": 0})
 }
@@ -214,12 +214,12 @@ func TestGaugesShowWhatElementsWaitFor(t *testing.T) {
 		hang := func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }
 		refuse := flow.SinkFunc(func(context.Context, flow.Failure) error { return retry.After(time.Hour, errDown) })
 		c := metrics.New("billing")
-		stop := rig.Start(t, flow.Merge(
+		stop := testkit.Start(t, flow.Merge(
 			flow.Of(1, 2).Do(down, breaker).Named("charge").Do(down, breaker).Named("refund"),
 			flow.Of(1, 2).Do(hang).Named("ship"),
 			flow.Of(1).Do(down).OnErrorResume(refuse),
 		), flow.Observe(c))
-		rig.Start(t, flow.Of(1).Named("slow").Tap(func(int) { time.Sleep(11 * time.Second) }), flow.Observe(c))
+		testkit.Start(t, flow.Of(1).Named("slow").Tap(func(int) { time.Sleep(11 * time.Second) }), flow.Observe(c))
 		time.Sleep(10 * time.Second)
 		gather(t, c).want(t, scrape{
 			"running": 2, "breaker_state bank open": 1, "breaker_state bank closed": 0, "step_elements queued charge": 2,

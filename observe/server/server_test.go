@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/observe/internal/rig"
 	"github.com/eddy/eddy/observe/server"
 	"github.com/eddy/eddy/observe/tracing"
@@ -24,7 +25,7 @@ func listen(t *testing.T, opts ...server.Option) (_ *server.Server, url string) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { rig.Equal(t, "Close, twice", errors.Join(s.Close(), s.Close()), nil) })
+	t.Cleanup(func() { testkit.Equal(t, "Close, twice", errors.Join(s.Close(), s.Close()), nil) })
 	return s, "http://" + s.Addr()
 }
 
@@ -32,21 +33,21 @@ func TestOneServerGivesEverything(t *testing.T) {
 	spans := tracetest.NewSpanRecorder()
 	s, url := listen(t, server.Controls(rig.Token), server.StallAfter(time.Millisecond),
 		server.Tracing(tracing.Provider(sdk.NewTracerProvider(sdk.WithSpanProcessor(spans)))))
-	rig.Start(t, flow.Of(1).Do(func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }).OnErrorResume(flow.Skip()), s.Observe())
-	rig.Await(t, "a stall", func() int { code, _ := rig.Call(t, "GET", url+"/livez", "", ""); return code }, func(code int) bool { return code == 503 })
+	testkit.Start(t, flow.Of(1).Do(func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }).OnErrorResume(flow.Skip()), s.Observe())
+	testkit.Await(t, "a stall", func() int { code, _ := rig.Call(t, "GET", url+"/livez", "", ""); return code }, func(code int) bool { return code == 503 })
 
 	code, _ := rig.Call(t, "POST", url+"/control/eject", rig.Token, "record=source-1@0")
-	rig.Equal(t, "eject", code, 200)
-	rig.Await(t, "spans", func() int { return len(spans.Ended()) }, func(n int) bool { return n == 3 })
+	testkit.Equal(t, "eject", code, 200)
+	testkit.Await(t, "spans", func() int { return len(spans.Ended()) }, func(n int) bool { return n == 3 })
 	_, page := rig.Call(t, "GET", url+"/metrics", "", "")
-	rig.Says(t, page, `eddy_records_total{outcome="failed",pipeline="billing"} 1`, `kind="ejected"`, "go_goroutines")
+	testkit.Says(t, page, `eddy_records_total{outcome="failed",pipeline="billing"} 1`, `kind="ejected"`, "go_goroutines")
 }
 
 func TestThereAreNoControlsUnlessAskedFor(t *testing.T) {
 	_, url := listen(t)
 	code, body := rig.Call(t, "POST", url+"/control/pause", rig.Token, "")
-	rig.Equal(t, "pause", code, 404)
-	rig.Says(t, body, "server.Controls")
+	testkit.Equal(t, "pause", code, 404)
+	testkit.Says(t, body, "server.Controls")
 }
 
 func TestMistakesShowAtOnce(t *testing.T) {
@@ -64,6 +65,6 @@ func TestMistakesShowAtOnce(t *testing.T) {
 		if err == nil {
 			t.Fatalf("no error; want one about %s", tc.says)
 		}
-		rig.Says(t, err.Error(), tc.says)
+		testkit.Says(t, err.Error(), tc.says)
 	}
 }

@@ -16,9 +16,9 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
-	"github.com/eddy/eddy/observe/internal/rig"
 	"github.com/eddy/eddy/observe/tracing"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -110,7 +110,7 @@ func TestOneTraceSpansFirstAttemptRetryTopicAndDeadLetter(t *testing.T) {
 			if mode == "exactly once" {
 				opts = append(opts, kafkasource.ExactlyOnce(b.Name("tx")))
 			}
-			stop := rig.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, opts...).
+			stop := testkit.Start(t, kafkasource.New(b.Cluster(), group, []string{orders}, opts...).
 				Filter(func(r kafka.Record) bool { return r.Key != nil }).
 				Do(func(ctx context.Context, _ kafka.Record) error {
 					_, span := spans.provider.Tracer("user").Start(ctx, baggage.FromContext(ctx).Member("tenant").Value())
@@ -123,16 +123,16 @@ func TestOneTraceSpansFirstAttemptRetryTopicAndDeadLetter(t *testing.T) {
 			stop()
 
 			names := strings.NewReplacer(later, "RETRY", dlq, "DLQ", orders, "orders")
-			rig.Equal(t, "trace", names.Replace(spans.tree(callerID)),
+			testkit.Equal(t, "trace", names.Replace(spans.tree(callerID)),
 				"(process orders!(charge!(acme), charge!(acme), send RETRY(process RETRY!(charge!(acme), charge!(acme), later, send DLQ))))")
-			rig.Equal(t, "spans ended", len(spans.Ended()), len(spans.Started()))
-			rig.Equal(t, "the dead letter's parent", parents(dead), parentHeader(spans.named(t, "send "+dlq)))
-			rig.Says(t, parents(dead), traceID)
-			rig.Says(t, attributes(spans.named(t, "process "+later)),
+			testkit.Equal(t, "spans ended", len(spans.Ended()), len(spans.Started()))
+			testkit.Equal(t, "the dead letter's parent", parents(dead), parentHeader(spans.named(t, "send "+dlq)))
+			testkit.Says(t, parents(dead), traceID)
+			testkit.Says(t, attributes(spans.named(t, "process "+later)),
 				"messaging.system=kafka ", "messaging.operation.type=process ", "messaging.destination.name="+later+" ",
 				"messaging.destination.partition.id=0 ", "messaging.kafka.offset=0 ", "messaging.consumer.group.name="+group+" ",
 				"eddy.delivery=2 ", "error.type=*errors.errorString ", " consumer")
-			rig.Says(t, attributes(spans.named(t, "send "+dlq)), "messaging.operation.type=send ", "messaging.destination.name="+dlq+" ", " producer")
+			testkit.Says(t, attributes(spans.named(t, "send "+dlq)), "messaging.operation.type=send ", "messaging.destination.name="+dlq+" ", " producer")
 			for _, span := range spans.Ended() {
 				if strings.Contains(attributes(span), "secret") {
 					t.Errorf("span %s shows the record", span.Name())
@@ -151,20 +151,20 @@ func TestOutputsCarryTheTrace(t *testing.T) {
 		kafka.Record{Headers: []kafka.Header{{Key: "traceparent", Value: []byte("\xff")}, {Key: "traceparent"}}})
 	copyTo := func(opt flow.RunOption) []kafka.Record {
 		out := b.Topic("out", 1)
-		rig.Equal(t, "Run", kafkasource.New(b.Cluster(), b.Name("copy"), []string{orders}, kafkasource.StopAtEnd()).
-			To(kafkasink.JSON[kafka.Record](b.Cluster(), out)).Run(t.Context(), rig.Quiet, opt), nil)
+		testkit.Equal(t, "Run", kafkasource.New(b.Cluster(), b.Name("copy"), []string{orders}, kafkasource.StopAtEnd()).
+			To(kafkasink.JSON[kafka.Record](b.Cluster(), out)).Run(t.Context(), testkit.Quiet, opt), nil)
 		return b.WaitRecords(out, 2)
 	}
 
 	traced := copyTo(spans.observe())
-	rig.Equal(t, "the output's parent", parents(traced[0]), parentHeader(spans.named(t, "send "+traced[0].Topic)))
-	rig.Says(t, parents(traced[0]), traceID)
+	testkit.Equal(t, "the output's parent", parents(traced[0]), parentHeader(spans.named(t, "send "+traced[0].Topic)))
+	testkit.Says(t, parents(traced[0]), traceID)
 	if fresh := parents(traced[1]); len(fresh) != len(caller) || strings.Contains(fresh, traceID) {
 		t.Errorf("after a malformed header, want a new trace; got %q", fresh)
 	}
 
 	relayed := copyTo(flow.Observe(tracing.New()))
-	rig.Equal(t, "parents with no provider", [2]string{parents(relayed[0]), parents(relayed[1])}, [2]string{caller, ""})
+	testkit.Equal(t, "parents with no provider", [2]string{parents(relayed[0]), parents(relayed[1])}, [2]string{caller, ""})
 }
 
 func TestATraceHeaderMakesNoRecordTooLarge(t *testing.T) {
@@ -176,13 +176,13 @@ func TestATraceHeaderMakesNoRecordTooLarge(t *testing.T) {
 	full := kafka.Record{Value: make([]byte, 4900)}
 	full.Value = make([]byte, 4900+5000-headers.Size(full))
 	b.Produce(orders, full, kafka.Record{Value: make([]byte, 3000)})
-	rig.Equal(t, "Run", kafkasource.New(b.Cluster(), b.Name("copy"), []string{orders}, kafkasource.StopAtEnd()).
+	testkit.Equal(t, "Run", kafkasource.New(b.Cluster(), b.Name("copy"), []string{orders}, kafkasource.StopAtEnd()).
 		To(kafkasink.New(b.Cluster(), out)).
 		Filter(func(r kafka.Record) bool { return r.Offset == 1 }).
 		Do(func(context.Context, kafka.Record) error { return errors.New(strings.Repeat("long ", 2000)) }).
-		OnErrorResume(kafkasink.DeadLetter(b.Cluster())).Run(t.Context(), rig.Quiet, newRecorder().observe()), nil)
+		OnErrorResume(kafkasink.DeadLetter(b.Cluster())).Run(t.Context(), testkit.Quiet, newRecorder().observe()), nil)
 	written, dead := b.WaitRecords(out, 2), b.WaitRecords(orders+".DLQ", 1)
-	rig.Equal(t, "lengths of the trace headers",
+	testkit.Equal(t, "lengths of the trace headers",
 		[3]int{len(parents(written[0])), len(parents(written[1])), len(parents(dead[0]))}, [3]int{0, len(caller), len(caller)})
 }
 
@@ -190,13 +190,13 @@ func TestABatchLinksToItsMembersAndNoneJoinsTheCallersTrace(t *testing.T) {
 	spans := newRecorder()
 	ctx, outer := spans.provider.Tracer("user").Start(t.Context(), "main")
 	defer outer.End()
-	rig.Equal(t, "Run", flow.Of(1, 2).Batch(2, time.Hour).Do(func(context.Context, []int) error { return errDown }).Named("store").
-		OnErrorResume(flow.Skip()).Run(ctx, rig.Quiet, spans.observe()), nil)
+	testkit.Equal(t, "Run", flow.Of(1, 2).Batch(2, time.Hour).Do(func(context.Context, []int) error { return errDown }).Named("store").
+		OnErrorResume(flow.Skip()).Run(ctx, testkit.Quiet, spans.observe()), nil)
 
-	rig.Equal(t, "roots", spans.tree(trace.SpanID{}.String()), "(main, process source-1!(handler-1), process source-1!(handler-1), store!)")
+	testkit.Equal(t, "roots", spans.tree(trace.SpanID{}.String()), "(main, process source-1!(handler-1), process source-1!(handler-1), store!)")
 	links := spans.named(t, "store").Links()
-	rig.Equal(t, "links", len(links), 2)
+	testkit.Equal(t, "links", len(links), 2)
 	for i, link := range links {
-		rig.Equal(t, "link", link.SpanContext.SpanID(), spans.Started()[1+i].SpanContext().SpanID())
+		testkit.Equal(t, "link", link.SpanContext.SpanID(), spans.Started()[1+i].SpanContext().SpanID())
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -177,5 +178,5 @@ func TestAValueThatCannotBeEncodedStopsTheRun(t *testing.T) {
 	t.Parallel()
 	b := kafkatest.New(t)
 	err := run(t, flow.Of(func() {}).Do(fail).OnErrorResume(kafkasink.DeadLetter(b.Cluster(), kafkasink.DeadLetterTopic(b.Topic("rejects", 1)))))
-	wantError(t, err, "boom", "a func() cannot be written as a dead letter")
+	testkit.ErrorSays(t, err, "boom", "a func() cannot be written as a dead letter")
 }

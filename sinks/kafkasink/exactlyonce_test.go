@@ -12,6 +12,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -93,7 +94,7 @@ func TestWhatCannotBeExactlyOnceIsRefusedAtStart(t *testing.T) {
 	source := stageInto(newScript(here.Cluster(), "in"), nil, 0).stream()
 	near, far := here.Topic("out", 1), there.Topic("out", 1)
 
-	wantError(t, run(t, source.To(kafkasink.New(there.Cluster(), far)).Stream), "a transaction cannot span clusters")
-	wantError(t, run(t, source.OnErrorResume(kafkasink.DeadLetter(there.Cluster(), kafkasink.DeadLetterTopic(far)))), "a transaction cannot span clusters")
-	wantError(t, run(t, flow.Merge(source, flow.Of[kafka.Record]()).To(kafkasink.New(here.Cluster(), near)).Stream), "merged with another source")
+	testkit.ErrorSays(t, run(t, source.To(kafkasink.New(there.Cluster(), far)).Stream), "a transaction cannot span clusters")
+	testkit.ErrorSays(t, run(t, source.OnErrorResume(kafkasink.DeadLetter(there.Cluster(), kafkasink.DeadLetterTopic(far)))), "a transaction cannot span clusters")
+	testkit.ErrorSays(t, run(t, flow.Merge(source, flow.Of[kafka.Record]()).To(kafkasink.New(here.Cluster(), near)).Stream), "merged with another source")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
@@ -25,7 +26,7 @@ func TestRetryLaterNeedsASourceWithRetryTopics(t *testing.T) {
 	t.Parallel()
 	b := kafkatest.New(t)
 	source := kafkasource.New(b.Cluster(), b.Name("billing"), []string{b.Topic("orders", 1)})
-	wantError(t, run(t, source.OnErrorResume(kafkasink.RetryLater(b.Cluster()))), "pass kafkasource.RetryTopics")
+	testkit.ErrorSays(t, run(t, source.OnErrorResume(kafkasink.RetryLater(b.Cluster()))), "pass kafkasource.RetryTopics")
 }
 
 func TestAStepThatChangesItsRecordDoesNotChangeTheDeadLetter(t *testing.T) {
@@ -57,7 +58,7 @@ func TestAnEjectedRecordGoesStraightToTheDeadLetters(t *testing.T) {
 		OnErrorResume(kafkasink.RetryLater(c)).OnErrorResume(kafkasink.Republish(c, 1)).OnErrorResume(kafkasink.DeadLetter(c)),
 		flow.Observe(observerFunc(func(p flow.Pipeline) flow.Hooks { pipelines <- p; return flow.Hooks{} })))
 
-	eventually(t, "the record has failed", func() bool { return len(p.of("bad")) > 0 })
+	testkit.Eventually(t, "the record has failed", func() bool { return len(p.of("bad")) > 0 })
 	if !(<-pipelines).Eject(stuck.String()) {
 		t.Fatal("the record was not found")
 	}
@@ -118,7 +119,7 @@ func TestAStopSendsNothingToRetryTopicsOrDeadLetters(t *testing.T) {
 		}, flow.Workers(21)).
 		Do(fail).RetryWithBackoff(retry.Fixed(time.Hour)).
 		OnErrorResume(kafkasink.RetryLater(c)).OnErrorResume(kafkasink.DeadLetter(c)), flow.Grace(50*time.Millisecond))
-	eventually(t, "every record is begun", func() bool { return calls.Load() == 21 })
+	testkit.Eventually(t, "every record is begun", func() bool { return calls.Load() == 21 })
 	r.stop(t)
 
 	wantEqual(t, "retry records, dead letters", append(b.EndOffsets(p.tier(0)), b.EndOffsets(p.topic+".DLQ")...), []int64{0, 0})
@@ -139,7 +140,7 @@ func TestASinkBlockedPastThePollLimitCostsNoRebalance(t *testing.T) {
 	start(t, kafkasource.New(c, group, []string{in}, kafkasource.OnRebalance(func(kafkasource.Rebalance) { rebalances.Add(1) })).
 		To(kafkasink.New(c, out)).Stream)
 
-	eventually(t, "the sink is blocked", func() bool { return fault.Hits() > 0 })
+	testkit.Eventually(t, "the sink is blocked", func() bool { return fault.Hits() > 0 })
 	time.Sleep(pollLimit + time.Second)
 	fault.Remove()
 	b.WaitCaughtUp(group, in)

@@ -3,7 +3,6 @@ package kafkasink_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -21,12 +20,13 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "16") // the tests mostly wait for a broker
+	testkit.Parallel(16)
 	goleak.VerifyTestMain(m)
 }
 
@@ -76,24 +76,6 @@ func (r running) stop(t *testing.T) {
 	r.cancel()
 	if err := r.wait(); !errors.Is(err, context.Canceled) {
 		t.Fatalf("the run ended with %v, want a clean stop", err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func wantError(t *testing.T, err error, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if err == nil || !strings.Contains(err.Error(), phrase) {
-			t.Errorf("got error %v, want one with %q", err, phrase)
-		}
 	}
 }
 
@@ -267,5 +249,5 @@ func (l *logBuffer) String() string {
 
 func (l *logBuffer) await(t *testing.T, phrase string) {
 	t.Helper()
-	eventually(t, "the log says "+phrase, func() bool { return strings.Contains(l.String(), phrase) })
+	testkit.Eventually(t, "the log says "+phrase, func() bool { return strings.Contains(l.String(), phrase) })
 }

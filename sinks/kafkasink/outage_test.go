@@ -14,6 +14,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -96,7 +97,7 @@ func TestAStopDuringAnOutageIsCleanAndConfirmsNothing(t *testing.T) {
 	<-started
 	b.Stop()
 	close(stopped)
-	eventually(t, "a record waits for room", func() bool { return encoded.Load() == 3 })
+	testkit.Eventually(t, "a record waits for room", func() bool { return encoded.Load() == 3 })
 
 	r.stop(t)
 	if len(source.done()) > 0 || len(failed.failures) > 0 {
@@ -142,7 +143,7 @@ func TestALostAuthorizationStopsTheRun(t *testing.T) {
 			err := run(t, source.stream().To(kafkasink.New(b.Cluster(), topic)).Do(fail).
 				OnErrorResume(kafkasink.DeadLetter(b.Cluster())).OnErrorResume(&failed), flow.Grace(time.Hour))
 
-			wantError(t, err, "write to topic "+topic+denied+": not authorized", "ACL")
+			testkit.ErrorSays(t, err, "write to topic "+topic+denied+": not authorized", "ACL")
 			if len(source.done()) > 0 || len(failed.failures) > 0 {
 				t.Errorf("records %v settled, with failures %v", source.done(), failed.failures)
 			}
@@ -211,7 +212,7 @@ func TestDiagnosticsShrinkToFitAndTheRecordNever(t *testing.T) {
 			}
 
 			source, err := deadLetter(limit - 150)
-			wantError(t, err, "script@0", "too large even with the least diagnostics", topic+".DLQ", "max.message.bytes", "uncommitted")
+			testkit.ErrorSays(t, err, "script@0", "too large even with the least diagnostics", topic+".DLQ", "max.message.bytes", "uncommitted")
 			wantEqual(t, "settled", source.done(), nil)
 			wantEqual(t, "dead letters", b.EndOffsets(topic+".DLQ"), []int64{1})
 		})
@@ -225,7 +226,7 @@ func TestARecordThatExpandsPastTheClientsLimitStopsTheRun(t *testing.T) {
 	deadLetter := func() error {
 		return run(t, newScript(c, topic, numbered(1, 2<<20)...).stream().Do(fail).OnErrorResume(kafkasink.DeadLetter(c)))
 	}
-	wantError(t, deadLetter(), "too large", "message.max.bytes in Cluster.Properties")
+	testkit.ErrorSays(t, deadLetter(), "too large", "message.max.bytes in Cluster.Properties")
 
 	c.Properties["compression.type"], c.Properties["message.max.bytes"] = "zstd", "3000000"
 	if err := deadLetter(); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/retry"
@@ -176,7 +177,7 @@ func TestAnInterruptedDeliveryIsRepeatedInItsOwnTier(t *testing.T) {
 
 			r := start(t, stream)
 			for _, calls := range []int{1, 3} {
-				eventually(t, "the record waits in place", func() bool { return len(p.of("bad")) >= calls })
+				testkit.Eventually(t, "the record waits in place", func() bool { return len(p.of("bad")) >= calls })
 				r = disturb(t, p, stream, r)
 			}
 			b.WaitCaughtUp(p.group, p.tier(0))
@@ -358,7 +359,7 @@ func TestTheCommitWaitsForEveryKindOfWrite(t *testing.T) {
 
 			fault := b.refuse(refusing, kerr.NotEnoughReplicas, -1)
 			r := start(t, pipeline, flow.Grace(0))
-			eventually(t, "the write is refused twice", func() bool { return fault.Hits() >= 2 })
+			testkit.Eventually(t, "the write is refused twice", func() bool { return fault.Hits() >= 2 })
 			r.stop(t)
 			if got := b.Committed(p.group, p.topic, 0).Offset; got != 1 {
 				t.Errorf("the commit is %d while the write is refused, want 1", got)
@@ -377,6 +378,6 @@ func TestAReaderOfDeadLettersCannotFeedThem(t *testing.T) {
 	b := kafkatest.New(t)
 	topic, c := b.TopicWithDLQ("orders", 1), b.Cluster()
 	reader := kafkasource.New(c, b.Name("triage"), []string{topic + ".DLQ"}).TryMap(kafka.DecodeJSON[int])
-	wantError(t, run(t, reader.OnErrorResume(kafkasink.DeadLetter(c, kafkasink.DeadLetterTopic(topic+".DLQ")))), "which this pipeline reads")
-	wantError(t, run(t, reader.OnErrorResume(kafkasink.DeadLetter(c))), ".DLQ.DLQ does not exist")
+	testkit.ErrorSays(t, run(t, reader.OnErrorResume(kafkasink.DeadLetter(c, kafkasink.DeadLetterTopic(topic+".DLQ")))), "which this pipeline reads")
+	testkit.ErrorSays(t, run(t, reader.OnErrorResume(kafkasink.DeadLetter(c))), ".DLQ.DLQ does not exist")
 }

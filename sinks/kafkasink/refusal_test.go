@@ -10,6 +10,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/retry"
@@ -37,7 +38,7 @@ func writeAmong(t *testing.T, b *kafkatest.Broker, c kafka.Cluster, topic string
 		if !retry.IsPermanent(f.Err) {
 			t.Errorf("%v is not permanent", f.Err)
 		}
-		wantError(t, f.Err, topic)
+		testkit.ErrorSays(t, f.Err, topic)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -31,7 +32,7 @@ func TestRouteChoosesByRecordErrorAndGroup(t *testing.T) {
 		OnErrorResume(kafkasink.DeadLetter(b.Cluster(), kafkasink.Route(route, listed))).
 		OnErrorResume(&declined), log.option())
 
-	eventually(t, "all but the record of the missing topic settle", func() bool { return len(source.done()) == 4 })
+	testkit.Eventually(t, "all but the record of the missing topic settle", func() bool { return len(source.done()) == 4 })
 	log.await(t, late+" does not exist")
 	b.CreateTopic(late, 1)
 	if err := r.wait(); err != nil {

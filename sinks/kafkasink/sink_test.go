@@ -13,6 +13,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/retry"
@@ -160,7 +161,7 @@ func TestARefusedLoginShowsAtStartWithoutThePassword(t *testing.T) {
 	var log logBuffer
 	sink := kafkasink.New(c, topic)
 	err := run(t, flow.Of(kafka.Record{}).To(sink).Stream, log.option())
-	wantError(t, err, "login", "credentials")
+	testkit.ErrorSays(t, err, "login", "credentials")
 
 	shown := fmt.Sprint(err, log.String())
 	for _, v := range []any{sink, kafkasink.DeadLetter(c), kafkasink.RetryLater(c), kafkasink.Republish(c, 1)} {
@@ -225,6 +226,6 @@ func TestMistakesShowAtStart(t *testing.T) {
 		"republish 0 times":    {source(topic).OnErrorResume(kafkasink.Republish(c, 0)), "at least 1"},
 		"republish no source":  {flow.Of[kafka.Record]().OnErrorResume(kafkasink.Republish(c, 1)), "no Kafka source"},
 	} {
-		t.Run(name, func(t *testing.T) { wantError(t, run(t, test.stream), test.want) })
+		t.Run(name, func(t *testing.T) { testkit.ErrorSays(t, run(t, test.stream), test.want) })
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -45,9 +46,9 @@ func TestTheWritesOfAPartitionLostInAnOutageAreWithdrawn(t *testing.T) {
 	<-opened
 	b.Stop()
 	close(down)
-	eventually(t, "the sink has the writes", func() bool { return offered.Load() == 6 })
+	testkit.Eventually(t, "the sink has the writes", func() bool { return offered.Load() == 6 })
 	lost.Close()
-	eventually(t, "the lost partition's writes are withdrawn", func() bool { return abandoned.Load() == 3 })
+	testkit.Eventually(t, "the lost partition's writes are withdrawn", func() bool { return abandoned.Load() == 3 })
 	b.Restart()
 
 	if err := r.wait(); err != nil || len(failed.failures) > 0 {

@@ -3,7 +3,6 @@ package kafkasource_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"log/slog"
 	"maps"
 	"slices"
@@ -22,6 +21,7 @@ import (
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/link"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/retry"
@@ -29,10 +29,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for a broker, so more can run at once than there are cores.
-	if err := flag.Set("test.parallel", "16"); err != nil {
-		panic(err)
-	}
+	testkit.Parallel(16)
 	goleak.VerifyTestMain(m)
 }
 

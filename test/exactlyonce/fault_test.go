@@ -12,6 +12,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/sources/kafkasource"
 )
@@ -93,10 +94,10 @@ func TestALostPartitionCommitsNothing(t *testing.T) {
 	first := start(t, j.publish(j.numbers("", kafkasource.CommitInterval(time.Hour),
 		kafkasource.OnRebalance(func(r kafkasource.Rebalance) { lost.CompareAndSwap(false, r.Lost) })).
 		Tap(func(int) { calls.Add(1) })))
-	eventually(t, "every record to be staged", func() bool { return calls.Load() == 300 })
+	testkit.Eventually(t, "every record to be staged", func() bool { return calls.Load() == 300 })
 
 	server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID, TopLevel: true})
-	eventually(t, "the records to be read again", func() bool { return lost.Load() && calls.Load() == 600 })
+	testkit.Eventually(t, "the records to be read again", func() bool { return lost.Load() && calls.Load() == 600 })
 	if got := j.read(j.out); len(got) > 0 {
 		t.Fatalf("%d outputs were committed for lost partitions", len(got))
 	}
@@ -153,7 +154,7 @@ func TestAnIdlePipelineSurvivesTheExpiryOfItsID(t *testing.T) {
 	start(t, j.publish(j.numbers("")))
 	j.wantEachOnce()
 	before := inits.Hits()
-	eventually(t, "the id to expire and be taken again", func() bool {
+	testkit.Eventually(t, "the id to expire and be taken again", func() bool {
 		time.Sleep(1500 * time.Millisecond)
 		j.feed(100)
 		j.wantEachOnce()

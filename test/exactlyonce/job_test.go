@@ -3,17 +3,16 @@ package exactlyonce
 import (
 	"context"
 	"errors"
-	"flag"
 	"log/slog"
 	"os"
 	"slices"
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -21,10 +20,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait.
-	if err := flag.Set("test.parallel", "16"); err != nil {
-		panic(err)
-	}
+	testkit.Parallel(16)
 	os.Exit(m.Run())
 }
 
@@ -144,15 +140,6 @@ func (j *job) wantNumbers(outputs, dead []int) {
 	for n := range j.fed {
 		if seen[n] != 1 {
 			j.t.Fatalf("%d appears %d times", n, seen[n])
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute for %s", what)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sources/kafkasource"
@@ -52,7 +53,7 @@ func TestNotesThatWouldNotFitHoldOutputsBack(t *testing.T) {
 	j.feedKeyless(count)
 	var odd atomic.Int32
 	first := start(t, j.publishOdd(&odd))
-	eventually(t, "every other record to finish", func() bool { return odd.Load() == count/2 })
+	testkit.Eventually(t, "every other record to finish", func() bool { return odd.Load() == count/2 })
 	first.stop()
 	if got := len(j.WaitRecords(j.out, 1)); got >= count/2 {
 		t.Fatalf("%d outputs were committed, more than any notes can vouch for", got)
@@ -75,7 +76,7 @@ func TestABrokersLowerLimitCutsNoNotesThatWereCommitted(t *testing.T) {
 	j.feedKeyless(2000) // notes of about 2,700 bytes
 	j.WaitRecords(j.out, 1000)
 	j.feedKeyless(600)
-	eventually(t, "longer notes to be refused", func() bool { return refusals.Hits() > 0 })
+	testkit.Eventually(t, "longer notes to be refused", func() bool { return refusals.Hits() > 0 })
 	first.stop()
 	j.finishWithEachOnce()
 }
@@ -99,7 +100,7 @@ func TestNoTransactionFollowsTheLastCommit(t *testing.T) {
 	})
 	var odd atomic.Int32
 	run := start(t, j.publishOdd(&odd))
-	eventually(t, "every other record to finish", func() bool { return odd.Load() == count/2 })
+	testkit.Eventually(t, "every other record to finish", func() bool { return odd.Load() == count/2 })
 	run.stop()
 	if begun.Hits() != int(commits.Load()) {
 		t.Errorf("%d transactions began, and %d were committed", begun.Hits(), commits.Load())

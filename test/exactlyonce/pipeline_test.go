@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/operators"
@@ -79,7 +80,7 @@ func TestARetryingRecordHoldsUpOnlyItsKeyThroughARestart(t *testing.T) {
 
 	first := start(t, pipeline)
 	j.WaitRecords(j.out, 400-400/keys)
-	eventually(t, "a backoff longer than a transaction may last", func() bool { return calls.Load() > 1 })
+	testkit.Eventually(t, "a backoff longer than a transaction may last", func() bool { return calls.Load() > 1 })
 	first.stop()
 	if got := j.read(j.out); slices.ContainsFunc(got, func(n int) bool { return n%keys == 3 }) {
 		t.Fatalf("outputs of the retrying key were committed: %v", got)
@@ -129,7 +130,7 @@ func TestMembersComeAndGoUnderLoad(t *testing.T) {
 						Do(func(context.Context, int) error { handled[i].Add(1); time.Sleep(time.Millisecond); return nil }, flow.Workers(2)).Stream))
 				}
 				busy := func(i int) {
-					eventually(t, "a member to get records", func() bool { j.feed(10); return handled[i].Load() > 0 })
+					testkit.Eventually(t, "a member to get records", func() bool { j.feed(10); return handled[i].Load() > 0 })
 				}
 				first := member(0)
 				busy(0)
@@ -152,7 +153,7 @@ func TestASecondInstanceWithTheSameIDStopsTheFirst(t *testing.T) {
 
 	start(t, j.publish(j.numbers("")))
 	var err error
-	eventually(t, "the first instance to stop", func() bool {
+	testkit.Eventually(t, "the first instance to stop", func() bool {
 		select {
 		case err = <-first.result:
 			return true

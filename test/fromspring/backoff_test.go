@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/retry"
 )
 
@@ -44,7 +45,7 @@ func TestSpringsBackOffsGiveTheSameCalls(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var d diary
 				waits, last := []float64{}, time.Now()
-				must(t, flow.Of("a").
+				testkit.Must(t, flow.Of("a").
 					Do(func(ctx context.Context, _ string) error {
 						if flow.Attempt(ctx) > 1 {
 							waits, last = append(waits, time.Since(last).Seconds()), time.Now()
@@ -54,7 +55,7 @@ func TestSpringsBackOffsGiveTheSameCalls(t *testing.T) {
 					RetryWithBackoff(c.policy).
 					OnErrorResume(d.recoverer()).
 					Run(t.Context(), quiet))
-				equal(t, "waits", waits, c.waits)
+				testkit.Equal(t, "waits", waits, c.waits)
 				d.want(t, fmt.Sprint("recovered a ", len(c.waits)+1, " ", c.errs[len(c.errs)-1]))
 			})
 		})
@@ -74,9 +75,9 @@ func TestAnUnlimitedBackOffNeverRecoversAndAStopEndsItAtOnce(t *testing.T) {
 			RetryWithBackoff(retry.Exponential(time.Second).Cap(10*time.Second).Forever()).
 			OnErrorResume(d.recoverer()).
 			Run(ctx, quiet)
-		equal(t, "error", err, context.DeadlineExceeded)
-		equal(t, "time", time.Since(began), limit)
-		equal(t, "calls", calls, 5+(3600-15)/10) // at 0, 1, 3, 7 and 15 s, and then every 10 s
+		testkit.Equal(t, "error", err, context.DeadlineExceeded)
+		testkit.Equal(t, "time", time.Since(began), limit)
+		testkit.Equal(t, "calls", calls, 5+(3600-15)/10) // at 0, 1, 3, 7 and 15 s, and then every 10 s
 		d.want(t)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/retry"
 )
 
@@ -37,8 +38,8 @@ func TestAFailedIndexIsRetriedAndRecoveredAlone(t *testing.T) {
 			OnErrorResume(deadLetter)
 
 		got, err := saved.Collect(t.Context(), quiet)
-		must(t, err)
-		equal(t, "saved", got, []int{0, 1, 3, 4})
+		testkit.Must(t, err)
+		testkit.Equal(t, "saved", got, []int{0, 1, 3, 4})
 		done.wantInAnyOrder(t, "0", "1", "2", "2", "2", "3", "4")
 		d.want(t, "recovered 2 3 busy")
 	})
@@ -48,7 +49,7 @@ func TestAWholeBatchIsRetriedUnchangedAndAFailingRecovererRepeatsOneMember(t *te
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var calls, events diary
-		must(t, flow.Of(0, 1, 2).Batch(3, time.Hour).
+		testkit.Must(t, flow.Of(0, 1, 2).Batch(3, time.Hour).
 			Do(func(_ context.Context, batch []int) error { calls.note(batch); return errBusy }).
 			RetryWithBackoff(retry.Fixed(time.Second).Retries(2)).
 			OnErrorResume(flow.SinkFunc(func(ctx context.Context, f flow.Failure) error {

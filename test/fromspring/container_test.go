@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/retry"
@@ -20,7 +21,7 @@ func TestOrderByPartitionLetsNothingPassARetryingRecord(t *testing.T) {
 	r := newRig(t)
 	r.Produce(r.topic, kafka.Record{Key: []byte("a")}, kafka.Record{Key: []byte("b")})
 	var calls diary
-	must(t, r.backlog(kafkasource.OrderByPartition()).
+	testkit.Must(t, r.backlog(kafkasource.OrderByPartition()).
 		Do(func(ctx context.Context, record kafka.Record) error {
 			if calls.note(string(record.Key), flow.Attempt(ctx)); record.Offset == 0 && flow.Attempt(ctx) < 3 {
 				return errBusy
@@ -47,7 +48,7 @@ func TestEarlierRecordsAreCommittedWhileOneRetriesAndItsPartitionAloneWaits(t *t
 		}).
 		RetryWithBackoff(retry.Fixed(time.Hour)))
 	for partition, offset := range []int64{2, 1, 2} {
-		equal(t, "commit", r.WaitCommit(r.group, r.topic, int32(partition), offset).Offset, offset)
+		testkit.Equal(t, "commit", r.WaitCommit(r.group, r.topic, int32(partition), offset).Offset, offset)
 	}
 }
 
@@ -59,9 +60,9 @@ func TestAnAsynchronousSinkAcknowledgesByHandAndInAnyOrder(t *testing.T) {
 	first, second, third := <-acks, <-acks, <-acks
 	third(nil)
 	first(nil)
-	equal(t, "commit", r.WaitCommit(r.group, r.topic, 0, 1).Offset, 1)
+	testkit.Equal(t, "commit", r.WaitCommit(r.group, r.topic, 0, 1).Offset, 1)
 	second(nil)
-	equal(t, "commit", r.WaitCommit(r.group, r.topic, 0, 2).Offset, 3)
+	testkit.Equal(t, "commit", r.WaitCommit(r.group, r.topic, 0, 2).Offset, 3)
 }
 
 type manualSink chan func(error)
@@ -80,7 +81,7 @@ func TestABackOffLongerThanThePollLimitCostsNoRebalance(t *testing.T) {
 	r.cluster.Properties["max.poll.interval.ms"] = "6000" // and so is the session's timeout
 	var calls diary
 	var assignments atomic.Int32
-	must(t, r.backlog(kafkasource.OnRebalance(func(change kafkasource.Rebalance) { assignments.Add(int32(len(change.Assigned))) })).
+	testkit.Must(t, r.backlog(kafkasource.OnRebalance(func(change kafkasource.Rebalance) { assignments.Add(int32(len(change.Assigned))) })).
 		Do(func(ctx context.Context, _ kafka.Record) error {
 			if calls.note(flow.Attempt(ctx)); len(calls.read()) == 1 {
 				return errBusy
@@ -90,14 +91,14 @@ func TestABackOffLongerThanThePollLimitCostsNoRebalance(t *testing.T) {
 		RetryWithBackoff(retry.Fixed(7*time.Second)).
 		Run(t.Context(), quiet))
 	calls.want(t, "1", "2")
-	equal(t, "assignments", assignments.Load(), 1)
+	testkit.Equal(t, "assignments", assignments.Load(), 1)
 }
 
 func TestCreditBoundsWhatIsReadAndNotSettled(t *testing.T) {
 	r := newRig(t)
 	r.ProduceValues(r.topic, slices.Repeat([]string{"v"}, 300)...)
 	var sizes []int
-	must(t, r.backlog(kafkasource.Credit(100, 1<<20)).
+	testkit.Must(t, r.backlog(kafkasource.Credit(100, 1<<20)).
 		Batch(500, time.Minute).
 		Do(func(_ context.Context, batch []kafka.Record) error { sizes = append(sizes, len(batch)); return nil }).
 		Run(t.Context(), quiet))
@@ -124,8 +125,8 @@ func TestABrokerOutageBelongsToNoRecordAndConsumptionGoesOn(t *testing.T) {
 
 	r.ProduceValues(r.topic, "after")
 	r.WaitCaughtUp(r.group, r.topic)
-	equal(t, "output", values(r.Records(out)), []string{"before", "after"})
-	equal(t, "dead letters", len(r.Records(r.dlq)), 0)
+	testkit.Equal(t, "output", values(r.Records(out)), []string{"before", "after"})
+	testkit.Equal(t, "dead letters", len(r.Records(r.dlq)), 0)
 }
 
 // An alarm signals that it was written to.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -18,13 +19,13 @@ import (
 func TestTextUndecodableAndNullBytesReachTheDeadLetterTopicIntact(t *testing.T) {
 	r := newRig(t)
 	sources := r.Produce(r.topic, kafka.Record{Value: []byte(`"text"`)}, kafka.Record{Key: []byte{0xff, 0xfe}, Value: []byte("{x")}, kafka.Record{})
-	must(t, r.backlog().TryMap(kafka.DecodeJSON[*string]).Do(failWith[*string](errBusy)).
+	testkit.Must(t, r.backlog().TryMap(kafka.DecodeJSON[*string]).Do(failWith[*string](errBusy)).
 		OnErrorResume(kafkasink.DeadLetter(r.cluster)).Run(t.Context(), quiet))
 	dead := r.Records(r.dlq)
-	equal(t, "dead letters", len(dead), len(sources))
+	testkit.Equal(t, "dead letters", len(dead), len(sources))
 	for _, letter := range dead {
 		source := sources[deadletter.Parse(letter).Origin.Offset]
-		equal(t, "key and value", [][]byte{letter.Key, letter.Value}, [][]byte{source.Key, source.Value})
+		testkit.Equal(t, "key and value", [][]byte{letter.Key, letter.Value}, [][]byte{source.Key, source.Value})
 		if slices.ContainsFunc(letter.Headers, func(h kafka.Header) bool { return strings.HasPrefix(h.Key, "spring") }) {
 			t.Errorf("headers: %q", letter.Headers)
 		}
@@ -42,7 +43,7 @@ func TestEarlierErrorsCanBeKept(t *testing.T) {
 		return append(earlier, hs...)
 	})
 
-	must(t, r.backlog().Do(failWith[kafka.Record](errBusy)).OnErrorResume(kafkasink.DeadLetter(r.cluster, keepTraces)).Run(t.Context(), quiet))
+	testkit.Must(t, r.backlog().Do(failWith[kafka.Record](errBusy)).OnErrorResume(kafkasink.DeadLetter(r.cluster, keepTraces)).Run(t.Context(), quiet))
 	var traces diary
 	for _, h := range r.Records(r.dlq)[0].Headers {
 		if h.Key == trace {
@@ -65,13 +66,13 @@ func TestDeadLettersCanHaveTheHeaderNamesOfSpringsChain(t *testing.T) {
 		return hs
 	})
 
-	must(t, r.backlog().Do(failWith[kafka.Record](errBusy)).OnErrorResume(kafkasink.DeadLetter(r.cluster, chainNames)).Run(t.Context(), quiet))
+	testkit.Must(t, r.backlog().Do(failWith[kafka.Record](errBusy)).OnErrorResume(kafkasink.DeadLetter(r.cluster, chainNames)).Run(t.Context(), quiet))
 	dead := r.Records(r.dlq)[0]
 	for name, want := range map[string]string{"kafka_original-topic": r.topic, "kafka_exception-message": "busy", "kafka_dlt-original-consumer-group": r.group} {
 		got, _ := dead.Header(name)
-		equal(t, name, string(got), want)
+		testkit.Equal(t, name, string(got), want)
 	}
-	equal(t, "origin", deadletter.Parse(dead).Origin.String(), source.String())
+	testkit.Equal(t, "origin", deadletter.Parse(dead).Origin.String(), source.String())
 }
 
 func TestARetryableTopicWithIndexedNamesAndATimeout(t *testing.T) {
@@ -99,7 +100,7 @@ func TestARetryableTopicWithIndexedNamesAndATimeout(t *testing.T) {
 	start(t, pipeline)
 	r.WaitRecords(r.topic+"-dlt", 2)
 	for _, suffix := range []string{"-retry-0", "-retry-1", "-retry-2"} {
-		equal(t, suffix, values(r.Records(r.topic+suffix)), []string{"new"})
+		testkit.Equal(t, suffix, values(r.Records(r.topic+suffix)), []string{"new"})
 	}
 	calls.wantInAnyOrder(t, "new 1", "new 2", "new 3", "new 4", "old 1")
 }
@@ -112,7 +113,7 @@ func TestAChainMayEndWithoutADeadLetterTopic(t *testing.T) {
 	start(t, r.source(kafkasource.RetryTopics(time.Millisecond)).Do(failWith[kafka.Record](errBusy)).
 		OnErrorResume(kafkasink.RetryLater(r.cluster)).OnErrorResume(flow.Skip()))
 	r.WaitCommit(r.group, tier, 0, 1)
-	equal(t, "retry records and dead letters", len(r.Records(tier))+len(r.Records(r.dlq)), 1)
+	testkit.Equal(t, "retry records and dead letters", len(r.Records(tier))+len(r.Records(r.dlq)), 1)
 }
 
 func TestADeadLetterListenerThatFailsRequeuesOrSkips(t *testing.T) {
@@ -120,7 +121,7 @@ func TestADeadLetterListenerThatFailsRequeuesOrSkips(t *testing.T) {
 		t.Run(fmt.Sprint("requeues=", requeues), func(t *testing.T) {
 			r := newRig(t)
 			source := r.ProduceValues(r.topic, "a")[0]
-			must(t, r.backlog().Do(failWith[kafka.Record](errBusy)).OnErrorResume(kafkasink.DeadLetter(r.cluster)).Run(t.Context(), quiet))
+			testkit.Must(t, r.backlog().Do(failWith[kafka.Record](errBusy)).OnErrorResume(kafkasink.DeadLetter(r.cluster)).Run(t.Context(), quiet))
 			var calls diary
 			alert := func(_ context.Context, letter deadletter.Letter) error {
 				calls.note(letter.Origin)
@@ -142,7 +143,7 @@ func TestADeadLetterListenerThatFailsRequeuesOrSkips(t *testing.T) {
 			start(t, pipeline)
 			r.WaitCommit(group, r.dlq, 0, int64(deliveries))
 			calls.want(t, slices.Repeat([]string{source.String()}, deliveries)...)
-			equal(t, "records", len(r.Records(r.dlq)), deliveries)
+			testkit.Equal(t, "records", len(r.Records(r.dlq)), deliveries)
 		})
 	}
 }

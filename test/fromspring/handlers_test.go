@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/retry"
@@ -34,7 +35,7 @@ func TestSpringsDefaultHandlerIsTenCallsAndOneError(t *testing.T) {
 		RetryWithBackoff(retry.Fixed(0).Retries(9)).
 		OnErrorResume(flow.Skip())
 
-	must(t, pipeline.Run(t.Context(), flow.Logger(log.logger().With("group", r.group))))
+	testkit.Must(t, pipeline.Run(t.Context(), flow.Logger(log.logger().With("group", r.group))))
 	calls.want(t, strings.Fields(strings.Repeat("bad ", 10)+"good")...)
 	var errorEntries []string
 	for _, entry := range log.read() {
@@ -42,10 +43,10 @@ func TestSpringsDefaultHandlerIsTenCallsAndOneError(t *testing.T) {
 			errorEntries = append(errorEntries, entry)
 		}
 	}
-	equal(t, "errors", errorEntries, []string{
+	testkit.Equal(t, "errors", errorEntries, []string{
 		fmt.Sprintf(`level=ERROR msg="gave up on record" group=%s step=do-1 record=%s[0]@0 attempt=10 error=busy`, r.group, r.topic),
 	})
-	equal(t, "commit", r.committed(), 2)
+	testkit.Equal(t, "commit", r.committed(), 2)
 }
 
 func TestAWrapperSwallowsOrReplacesAnErrorBeforeThePolicy(t *testing.T) {
@@ -69,7 +70,7 @@ func TestAWrapperSwallowsOrReplacesAnErrorBeforeThePolicy(t *testing.T) {
 		}
 	}
 
-	must(t, r.backlog(kafkasource.OrderByPartition()).Do(handled).RetryWithBackoff(retry.Fixed(0).Retries(1)).
+	testkit.Must(t, r.backlog(kafkasource.OrderByPartition()).Do(handled).RetryWithBackoff(retry.Fixed(0).Retries(1)).
 		OnErrorResume(kafkasink.DeadLetter(r.cluster)).Run(t.Context(), quiet))
 	calls.want(t, "duplicate", "invalid", "busy", "busy")
 	var dead diary
@@ -77,7 +78,7 @@ func TestAWrapperSwallowsOrReplacesAnErrorBeforeThePolicy(t *testing.T) {
 		dead.note(deadletter.Parse(letter).Message)
 	}
 	dead.wantInAnyOrder(t, "offset 1: invalid", "busy")
-	equal(t, "commit", r.committed(), 3)
+	testkit.Equal(t, "commit", r.committed(), 3)
 }
 
 func TestPipelinesShareAPolicyAndAHandlerAndOneMayDiffer(t *testing.T) {
@@ -87,7 +88,7 @@ func TestPipelinesShareAPolicyAndAHandlerAndOneMayDiffer(t *testing.T) {
 	single := flow.Of("a").Do(failWith[string](errBusy)).RetryWithBackoff(policy).OnErrorResume(handler)
 	batched := flow.Of(1, 2).Batch(2, time.Hour).Do(failWith[[]int](errBusy)).RetryWithBackoff(policy).OnErrorResume(handler)
 	other := flow.Of("b").Do(failWith[string](errBusy)).RetryWithBackoff(policy.Retries(0)).OnErrorResume(handler)
-	must(t, flow.Together(single, batched, other).Run(t.Context(), quiet))
+	testkit.Must(t, flow.Together(single, batched, other).Run(t.Context(), quiet))
 	d.wantInAnyOrder(t, "recovered a 3 busy", "recovered 1 3 busy", "recovered 2 3 busy", "recovered b 1 busy")
 }
 
@@ -112,13 +113,13 @@ func TestOneErrorStopsThePipelineAndARestartBeginsAtItsRecord(t *testing.T) {
 	if err := pipeline.Run(t.Context(), quiet); !errors.Is(err, errCorrupt) || !retry.As[*flow.UnhandledError](err) {
 		t.Fatalf("Run returned %v", err)
 	}
-	equal(t, "commit", r.committed(), 3)
+	testkit.Equal(t, "commit", r.committed(), 3)
 	calls = diary{}
 	delete(failures, 3)
-	must(t, pipeline.Run(t.Context(), quiet))
-	equal(t, "first call", calls.read()[0], "3")
-	equal(t, "commit", r.committed(), 6)
-	equal(t, "dead letter", string(r.WaitRecords(r.dlq, 1)[0].Value), "e")
+	testkit.Must(t, pipeline.Run(t.Context(), quiet))
+	testkit.Equal(t, "first call", calls.read()[0], "3")
+	testkit.Equal(t, "commit", r.committed(), 6)
+	testkit.Equal(t, "dead letter", string(r.WaitRecords(r.dlq, 1)[0].Value), "e")
 }
 
 func TestHooksHearOfAttemptsRecoveryAndFailedRecovery(t *testing.T) {
@@ -148,10 +149,10 @@ func TestHooksHearOfAttemptsRecoveryAndFailedRecovery(t *testing.T) {
 			},
 		}
 
-		must(t, pipeline.Run(t.Context(), flow.Observe(hooks), quiet))
+		testkit.Must(t, pipeline.Run(t.Context(), flow.Observe(hooks), quiet))
 		log.want(t, "level=INFO msg=failed attempt=1", "level=INFO msg=failed attempt=2", `level=INFO msg="gave up" attempt=3`,
 			`level=WARN msg="recovery failed" cause=busy error=invalid`, "level=INFO msg=recovered record=source-1@0 cause=busy")
-		equal(t, "calls", calls, 3)
+		testkit.Equal(t, "calls", calls, 3)
 	})
 }
 
@@ -163,7 +164,7 @@ func TestAFailedRequestGetsOneReplyAndOneDeadLetter(t *testing.T) {
 		Status string
 		cause  error
 	}
-	must(t, r.backlog().
+	testkit.Must(t, r.backlog().
 		Process(func(context.Context, kafka.Record) (reply, error) { calls++; return reply{}, errBusy }).
 		RetryWithBackoff(retry.Fixed(0).Retries(9)).
 		Fallback(func(_ context.Context, f flow.Failure) (reply, error) { return reply{"FAILED", f.Err}, nil }).
@@ -171,9 +172,9 @@ func TestAFailedRequestGetsOneReplyAndOneDeadLetter(t *testing.T) {
 		Do(func(_ context.Context, v reply) error { return v.cause }).
 		OnErrorResume(kafkasink.DeadLetter(r.cluster)).
 		Run(t.Context(), quiet))
-	equal(t, "calls", calls, 10)
-	equal(t, "replies", values(r.Records(replies)), []string{`{"Status":"FAILED"}`})
-	equal(t, "dead letters", values(r.Records(r.dlq)), []string{"request"})
+	testkit.Equal(t, "calls", calls, 10)
+	testkit.Equal(t, "replies", values(r.Records(replies)), []string{`{"Status":"FAILED"}`})
+	testkit.Equal(t, "dead letters", values(r.Records(r.dlq)), []string{"request"})
 }
 
 func values(records []kafka.Record) (all []string) {
@@ -189,7 +190,7 @@ func TestALabelInTheContextReachesEveryCallAndNoOutput(t *testing.T) {
 	out := r.Topic("out", 1)
 	type label struct{}
 	var d diary
-	must(t, r.backlog().
+	testkit.Must(t, r.backlog().
 		Filter(func(record kafka.Record) bool { return record.Group == r.group }).
 		Do(func(ctx context.Context, _ kafka.Record) error { d.note(ctx.Value(label{})); return nil }).
 		To(kafkasink.New(r.cluster, out)).
@@ -200,7 +201,7 @@ func TestALabelInTheContextReachesEveryCallAndNoOutput(t *testing.T) {
 		}).
 		Run(context.WithValue(t.Context(), label{}, "billing"), quiet))
 	d.want(t, "billing", "billing", "billing", "billing 3")
-	equal(t, "headers", len(r.Records(out)[0].Headers), 0)
+	testkit.Equal(t, "headers", len(r.Records(out)[0].Headers), 0)
 }
 
 func TestRecordsAreLoggedOnRequestWithTheirBytesInHex(t *testing.T) {
@@ -213,6 +214,6 @@ func TestRecordsAreLoggedOnRequestWithTheirBytesInHex(t *testing.T) {
 		logger.Info("received", "record", r.String(), "key", fmt.Sprintf("%x", r.Key), "value", fmt.Sprintf("%x", r.Value))
 	})
 
-	must(t, logged.Run(t.Context()))
+	testkit.Must(t, logged.Run(t.Context()))
 	log.want(t, "level=INFO msg=received record=orders[1]@7 key=6b value=fffe")
 }

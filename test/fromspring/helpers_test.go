@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sources/kafkasource"
@@ -49,12 +49,12 @@ func (d *diary) read() []string {
 
 func (d *diary) want(t *testing.T, entries ...string) {
 	t.Helper()
-	equal(t, "events", d.read(), entries)
+	testkit.Equal(t, "events", d.read(), entries)
 }
 
 func (d *diary) wantInAnyOrder(t *testing.T, entries ...string) {
 	t.Helper()
-	equal(t, "events", slices.Sorted(slices.Values(d.read())), slices.Sorted(slices.Values(entries)))
+	testkit.Equal(t, "events", slices.Sorted(slices.Values(d.read())), slices.Sorted(slices.Values(entries)))
 }
 
 // recoverer notes each failure's element, attempts and error.
@@ -115,18 +115,4 @@ func start[T any](t *testing.T, pipeline flow.Stream[T], opts ...flow.RunOption)
 		}
 	})
 	t.Cleanup(running.Wait)
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s:\ngot  %#v\nwant %#v", what, got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -6,13 +6,15 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/eddy/eddy/internal/testkit"
 )
 
 func TestEachRowOfTheManualNamesTestsThatExist(t *testing.T) {
 	t.Parallel()
 	repo, exists := os.DirFS("../.."), map[string]bool{}
 	declaration := regexp.MustCompile(`(?m)^func ((?:Test|Example)\w*)\(`)
-	must(t, fs.WalkDir(repo, ".", func(path string, _ fs.DirEntry, err error) error {
+	testkit.Must(t, fs.WalkDir(repo, ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, "_test.go") {
 			return err
 		}
@@ -24,7 +26,7 @@ func TestEachRowOfTheManualNamesTestsThatExist(t *testing.T) {
 	}))
 
 	manual, err := fs.ReadFile(repo, "docs/from-spring.md")
-	must(t, err)
+	testkit.Must(t, err)
 	lines, comment := strings.Split(string(manual), "\n"), regexp.MustCompile(`<!-- (.+) -->`)
 	for i, line := range lines {
 		names := comment.FindStringSubmatch(line)

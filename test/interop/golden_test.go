@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
@@ -54,8 +55,8 @@ func goldenPath(name string) string { return filepath.Join("testdata", name+".js
 func load(t *testing.T, name string) (c capture) {
 	t.Helper()
 	data, err := os.ReadFile(goldenPath(name))
-	must(t, err)
-	must(t, json.Unmarshal(data, &c))
+	testkit.Must(t, err)
+	testkit.Must(t, json.Unmarshal(data, &c))
 	return c
 }
 
@@ -64,13 +65,13 @@ func (c capture) check(t *testing.T, name string) {
 	for _, r := range c.Written {
 		origin := deadletter.Parse(r).Origin
 		sameRecord(t, origin, c.Source)
-		equal(t, name+": group", origin.Group, c.Group)
+		testkit.Equal(t, name+": group", origin.Group, c.Group)
 	}
 	want, letter := captures[name], deadletter.Parse(c.Written[len(c.Written)-1])
-	equal(t, name+": class", letter.Class, want.class)
-	equal(t, name+": attempts", letter.Attempts, want.attempts)
-	equal(t, name+": step", letter.Step, "")
-	equal(t, name+": key at fault", headers.Parse(letter.Record.Headers).Key, want.keyAtFault)
+	testkit.Equal(t, name+": class", letter.Class, want.class)
+	testkit.Equal(t, name+": attempts", letter.Attempts, want.attempts)
+	testkit.Equal(t, name+": step", letter.Step, "")
+	testkit.Equal(t, name+": key at fault", headers.Parse(letter.Record.Headers).Key, want.keyAtFault)
 	if !strings.HasSuffix(letter.Message, want.messageEnd) || !strings.Contains(letter.Stack, want.class) {
 		t.Errorf("%s: message %q, want it to end in %q; stack, which should name %s:\n%s", name, letter.Message, want.messageEnd, want.class, letter.Stack)
 	}
@@ -90,8 +91,8 @@ func TestSpringsRetryStateParses(t *testing.T) {
 	for i, delay := range append(slices.Clone(chainDelays), 0) {
 		hop := c.Written[i]
 		state := headers.ReadRetry(hop.Headers)
-		equal(t, "delivery", state.Delivery, i+2)
-		equal(t, "first timestamp", state.FirstTimestamp.UnixMilli(), c.Source.Timestamp.UnixMilli())
+		testkit.Equal(t, "delivery", state.Delivery, i+2)
+		testkit.Equal(t, "first timestamp", state.FirstTimestamp.UnixMilli(), c.Source.Timestamp.UnixMilli())
 		if failed := state.Due.Add(-delay); failed.Before(failedAfter) || failed.After(hop.Timestamp) {
 			t.Errorf("%v is due at %v, want %v after a time from %v to %v", hop, state.Due, delay, failedAfter, hop.Timestamp)
 		}
@@ -122,7 +123,7 @@ func TestEddyWritesTheOriginAsSpringDoes(t *testing.T) {
 			}
 			return kept
 		}
-		equal(t, name, shared(write(c.Source, springs)), shared(springs.Headers))
+		testkit.Equal(t, name, shared(write(c.Source, springs)), shared(springs.Headers))
 	}
 }
 
@@ -151,7 +152,7 @@ func TestEddyTakesOverSpringsRetryRecords(t *testing.T) {
 		Do(func(_ context.Context, r kafka.Record) error {
 			mu.Lock()
 			defer mu.Unlock()
-			equal(t, "position", r.String(), c.Source.String())
+			testkit.Equal(t, "position", r.String(), c.Source.String())
 			earlier[r.Delivery] = r.EarlierAttempts
 			return errDown
 		}).
@@ -160,9 +161,9 @@ func TestEddyTakesOverSpringsRetryRecords(t *testing.T) {
 
 	letter := deadletter.Parse(broker.WaitRecords(dead, 1)[0])
 	sameRecord(t, letter.Origin, c.Source)
-	equal(t, "attempts", letter.Attempts, 4)
+	testkit.Equal(t, "attempts", letter.Attempts, 4)
 	broker.WaitRecords(tiers[1], 4) // Spring's two, and the two that had a tier left
 	mu.Lock()
 	defer mu.Unlock()
-	equal(t, "earlier attempts by delivery", earlier, map[int]int{2: 1, 3: 2, 4: 3})
+	testkit.Equal(t, "earlier attempts by delivery", earlier, map[int]int{2: 1, 3: 2, 4: 3})
 }

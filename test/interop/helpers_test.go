@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"reflect"
 	"testing"
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -36,24 +36,10 @@ func start(t *testing.T, pipeline flow.Stream[kafka.Record]) {
 // sameRecord checks that got has the position, time and bytes of want.
 func sameRecord(t *testing.T, got, want kafka.Record) {
 	t.Helper()
-	equal(t, "position", got.String(), want.String())
-	equal(t, "timestamp", got.Timestamp.UnixMilli(), want.Timestamp.UnixMilli())
-	equal(t, "timestamp type", got.TimestampType, kafka.CreateTime)
-	equal(t, "key", got.Key, want.Key)
-	equal(t, "value", got.Value, want.Value)
-	equal(t, "headers", got.Headers, want.Headers)
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %#v, want %#v", what, got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Equal(t, "position", got.String(), want.String())
+	testkit.Equal(t, "timestamp", got.Timestamp.UnixMilli(), want.Timestamp.UnixMilli())
+	testkit.Equal(t, "timestamp type", got.TimestampType, kafka.CreateTime)
+	testkit.Equal(t, "key", got.Key, want.Key)
+	testkit.Equal(t, "value", got.Value, want.Value)
+	testkit.Equal(t, "headers", got.Headers, want.Headers)
 }

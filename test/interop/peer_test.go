@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
 
@@ -27,10 +28,10 @@ func startPeer(t *testing.T, broker *kafkatest.Broker, run string, containers ..
 	peer.Stderr = t.Output()
 	// The open pipe keeps the peer alive, so it cannot outlast a test that is killed.
 	_, err := peer.StdinPipe()
-	must(t, err)
+	testkit.Must(t, err)
 	output, err := peer.StdoutPipe()
-	must(t, err)
-	must(t, peer.Start())
+	testkit.Must(t, err)
+	testkit.Must(t, peer.Start())
 	t.Cleanup(func() { _ = peer.Wait() })
 
 	if line, err := bufio.NewReader(output).ReadString('\n'); line != "ready\n" {

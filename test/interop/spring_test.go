@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
@@ -65,8 +66,8 @@ func (c capture) checkAndSave(t *testing.T, name string) {
 	c.check(t, name)
 	if *update {
 		data, err := json.MarshalIndent(c, "", "\t")
-		must(t, err)
-		must(t, os.WriteFile(goldenPath(name), append(data, '\n'), 0o644))
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(goldenPath(name), append(data, '\n'), 0o644))
 	}
 }
 
@@ -110,8 +111,8 @@ func springsChainParses(t *testing.T, broker *kafkatest.Broker, run string) {
 		}
 		read, err := kafkasource.New(broker.Cluster(), group, []string{topic},
 			kafkasource.RetryTopics(chainDelays...), kafkasource.SpringRetryTopicNames(), kafkasource.StopAtEnd()).Collect(t.Context())
-		must(t, err)
-		equal(t, fmt.Sprint("records repeated with the offsets of ", copied, " groups"), len(read), repeats)
+		testkit.Must(t, err)
+		testkit.Equal(t, fmt.Sprint("records repeated with the offsets of ", copied, " groups"), len(read), repeats)
 	}
 }
 
@@ -132,7 +133,7 @@ func springReadsEddysDeadLetters(t *testing.T, broker *kafkatest.Broker, run str
 	for i, failure := range []string{"*errors.errorString paiement refusé: still down", "*kafka.DecodeError key: *kafka.DecodeError"} {
 		want = append(want, fmt.Sprint(orders, " 1 ", i, " ", sources[i].Timestamp.UnixMilli(), " CreateTime ", group, " ", failure))
 	}
-	equal(t, "what Spring read", reports(broker, run+"read", 2), want)
+	testkit.Equal(t, "what Spring read", reports(broker, run+"read", 2), want)
 }
 
 // reports returns the n lines that the peer writes to topic, sorted.
@@ -175,12 +176,12 @@ func eddyCarriesOnSpringsChain(t *testing.T, broker *kafkatest.Broker, run strin
 	source := broker.ProduceTo(topic, 1, goodOrder())[0]
 	letter := deadletter.Parse(broker.WaitRecords(topic+"-dlt", 1)[0])
 	sameRecord(t, letter.Origin, source)
-	equal(t, "attempts", letter.Attempts, 4)
-	equal(t, "message", letter.Message, errDown.Error())
+	testkit.Equal(t, "attempts", letter.Attempts, 4)
+	testkit.Equal(t, "message", letter.Message, errDown.Error())
 	mu.Lock()
 	defer mu.Unlock()
 	at := source.String()
-	equal(t, "record, delivery and earlier attempts", calls, []string{at + " 2 1", at + " 3 2", at + " 4 3"})
+	testkit.Equal(t, "record, delivery and earlier attempts", calls, []string{at + " 2 1", at + " 3 2", at + " 4 3"})
 }
 
 // eddy heeds only the main topic, and Spring reads only the retry topics.
@@ -213,7 +214,7 @@ func springCarriesOnEddysChain(t *testing.T, broker *kafkatest.Broker, run strin
 // Spring has made these topics, and a source does not start if one of its own is missing.
 func retryTopicNamesAgree(t *testing.T, broker *kafkatest.Broker, run string) {
 	for topic, delays := range map[string][]time.Duration{"fixed": {time.Second, time.Second}, "once": {time.Second}} {
-		must(t, kafkasource.New(broker.Cluster(), broker.Name("billing"), []string{run + topic},
+		testkit.Must(t, kafkasource.New(broker.Cluster(), broker.Name("billing"), []string{run + topic},
 			kafkasource.RetryTopics(delays...), kafkasource.SpringRetryTopicNames(), kafkasource.StopAtEnd()).Run(t.Context()))
 	}
 }

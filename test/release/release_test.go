@@ -10,17 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
 
 const module = "github.com/eddy/eddy"
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func run(t *testing.T, dir, name string, args ...string) string {
 	t.Helper()
@@ -44,9 +38,9 @@ func bill(t *testing.T, depend ...string) {
 	broker.ProduceValues("orders", `not JSON`, `{"id":"a","pence":250}`)
 
 	source, err := os.ReadFile("../../examples/billing/main.go")
-	check(t, err)
+	testkit.Must(t, err)
 	program := strings.ReplaceAll(string(source), "localhost:9092", broker.Cluster().Brokers)
-	check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o600))
 	run(t, dir, "go", "mod", "init", "billing")
 	run(t, dir, "go", depend...)
 	run(t, dir, "go", "mod", "tidy")
@@ -54,10 +48,10 @@ func bill(t *testing.T, depend ...string) {
 
 	billing := exec.CommandContext(t.Context(), filepath.Join(dir, "billing"))
 	billing.Stderr = t.Output()
-	check(t, billing.Start())
+	testkit.Must(t, billing.Start())
 	invoice, dead := broker.WaitRecords("invoices", 1)[0], broker.WaitRecords("orders.DLQ", 1)[0]
-	check(t, billing.Process.Signal(os.Interrupt))
-	check(t, billing.Wait())
+	testkit.Must(t, billing.Process.Signal(os.Interrupt))
+	testkit.Must(t, billing.Wait())
 	if string(invoice.Value) != `{"order":"a","pence":250}` || string(dead.Value) != "not JSON" || broker.Committed("billing", "orders", 0).Offset != 2 {
 		t.Errorf("invoice %s, dead letter %s, commit %v", invoice.Value, dead.Value, broker.Committed("billing", "orders", 0))
 	}

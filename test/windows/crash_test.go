@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sources/filesource"
@@ -111,11 +112,7 @@ func consumeWithKills(t *testing.T, random *rand.Rand, orders []order, kinds []s
 		before := committed()
 		produceUpTo(round*share + share*2/3 + random.IntN(share/10))
 		kill := j.start(t)
-		for deadline := time.Now().Add(time.Minute); committed() == before; time.Sleep(50 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("consumer %d committed nothing", round+1)
-			}
-		}
+		testkit.Eventually(t, "the consumer commits", func() bool { return committed() != before })
 		produceUpTo((round + 1) * share)
 		time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
 		kill()

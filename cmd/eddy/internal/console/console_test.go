@@ -2,7 +2,6 @@ package console
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,13 +12,13 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/headers"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for the client, so more can run than there are cores.
-	_ = flag.Set("test.parallel", "8")
+	testkit.Parallel(8)
 	m.Run()
 }
 
@@ -94,15 +93,9 @@ func (s site) send(want int, path string, form url.Values, adjust ...func(*http.
 // await loads a page until it has the text.
 func (s site) await(path, text string) string {
 	s.t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		body, _ := s.send(http.StatusOK, path, nil)
-		if strings.Contains(body, text) {
-			return body
-		}
-		if time.Now().After(deadline) {
-			s.t.Fatalf("%s lacks %q:\n%s", path, text, body)
-		}
-	}
+	return testkit.Await(s.t, path+" has "+text,
+		func() string { body, _ := s.send(http.StatusOK, path, nil); return body },
+		func(body string) bool { return strings.Contains(body, text) })
 }
 
 func (s site) post(path string, form ...string) (at string) {
