@@ -64,7 +64,7 @@ func (s Stream[T]) ProcessBatch[U any](size int, maxWait time.Duration, f func(c
 		new(processor[T, U]).attach(st, stage)
 		return nil
 	}
-	return Stage[U]{Stream[U]{n}}
+	return Stage[U]{Stream: Stream[U]{n}}
 }
 
 func requireBatchLimits(n *node, size int, maxWait time.Duration) {

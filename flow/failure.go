@@ -18,7 +18,7 @@ type Failure struct {
 	Step string
 	// Record names the source record by its position, such as "orders[2]@42".
 	Record string
-	_      struct{}
+	_      [0]func() // forbids unkeyed literals and ==, so that any field can be added
 }
 
 // MarshalJSON encodes the fields under their names, with Err as its text. It fails

@@ -11,7 +11,7 @@ type Member struct {
 	Scope Scope
 	// Input is what [Failure.Input] shows for this member.
 	Input any
-	_     struct{}
+	_     [0]func() // forbids unkeyed literals and ==, so that any field can be added
 }
 
 // joined is the part of a record that stands for several others.

@@ -83,7 +83,7 @@ type ElementStatus struct {
 	Arrived time.Time
 	// NextTry is zero unless it is Retrying.
 	NextTry time.Time
-	_       struct{}
+	_       [0]func() // forbids unkeyed literals and ==, so that any field can be added
 }
 
 // Stages returns the status of each stage, with up to oldest elements in each state.

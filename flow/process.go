@@ -9,7 +9,10 @@ import (
 )
 
 // A Stage is a [Stream] whose last step runs on workers, and can be retried.
-type Stage[T any] struct{ Stream[T] }
+type Stage[T any] struct {
+	Stream[T]
+	_ struct{}
+}
 
 // Process replaces each element with f's result. Elements with one key are
 // processed one at a time, in order; results of different keys come out as they
@@ -19,13 +22,13 @@ type Stage[T any] struct{ Stream[T] }
 // f's context has the values of the run's, and is cancelled when the grace
 // period of a stop or revocation is over. It may also be cancelled once f has returned.
 func (s Stream[T]) Process[U any](f func(context.Context, T) (U, error), opts ...Option) Stage[U] {
-	return Stage[U]{Stream[U]{processNode("process", s.node, f != nil, f, opts)}}
+	return Stage[U]{Stream: Stream[U]{processNode("process", s.node, f != nil, f, opts)}}
 }
 
 // Do is [Stream.Process] for a function that is called for its effect. It passes
 // on each element for which f succeeded.
 func (s Stream[T]) Do(f func(context.Context, T) error, opts ...Option) Stage[T] {
-	return Stage[T]{Stream[T]{processNode("do", s.node, f != nil, passing(f), opts)}}
+	return Stage[T]{Stream: Stream[T]{processNode("do", s.node, f != nil, passing(f), opts)}}
 }
 
 func passing[T any](f func(context.Context, T) error) func(context.Context, T) (T, error) {
@@ -43,7 +46,7 @@ func (s Stage[T]) RetryWithBackoff(policy retry.Policy) Stream[T] {
 }
 
 // Named is [Stream.Named], for a stage that is yet to be given its retries.
-func (s Stage[T]) Named(name string) Stage[T] { return Stage[T]{s.Stream.Named(name)} }
+func (s Stage[T]) Named(name string) Stage[T] { return Stage[T]{Stream: s.Stream.Named(name)} }
 
 func processNode[T, U any](kind string, in *node, hasFunc bool, f func(context.Context, T) (U, error), opts []Option) *node {
 	n := newNode(kind, roleStage, in)

@@ -83,7 +83,7 @@ func (s Stream[T]) To(sink Sink[T], opts ...Option) Stage[T] {
 		p.attach(st, stage)
 		return nil
 	}
-	return Stage[T]{Stream[T]{n}}
+	return Stage[T]{Stream: Stream[T]{n}}
 }
 
 func openSink[T any](st *step, sink Sink[T]) (Writer[T], error) {

@@ -181,7 +181,7 @@ type Message[T any] struct {
 	Position int64
 	// Err, if set, sends the record straight to the failure handlers.
 	Err error
-	_   struct{}
+	_   [0]func() // forbids unkeyed literals and ==, so that any field can be added
 }
 
 // Send passes on a record of p. The ledger hears of it even if it is not wanted.

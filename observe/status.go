@@ -118,7 +118,7 @@ type Record struct {
 	Since time.Time `json:"since"`
 	// NextTry is zero unless it is retrying.
 	NextTry time.Time `json:"next_try,omitzero"`
-	_       struct{}
+	_       [0]func() // forbids unkeyed literals and ==, so that any field can be added
 }
 
 // A Reply is the JSON answer to a control request, and to any request that is refused.

@@ -76,7 +76,7 @@ type Decision struct {
 	// Repaired is true if a replay had a new value.
 	Repaired bool
 
-	_ struct{}
+	_ [0]func() // forbids unkeyed literals and ==, so that any field can be added
 }
 
 // A Position is a record's place in a topic.

@@ -26,7 +26,7 @@ type Cause struct {
 	Sample        Position
 	SampleMessage string
 
-	_ struct{}
+	_ [0]func() // forbids unkeyed literals and ==, so that any field can be added
 }
 
 // A Summary groups dead letters by cause. The zero value is empty and ready. It
