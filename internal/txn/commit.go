@@ -164,8 +164,12 @@ func (p *Producer) produce(ctx context.Context, message *ck.Message, output *sta
 			return nil
 		}
 		p.expect(-1)
-		if e, ok := errors.AsType[ck.Error](err); ok && e.Code() == ck.ErrQueueFull && p.flush(ctx) {
+		switch e, _ := errors.AsType[ck.Error](err); {
+		case e.Code() == ck.ErrQueueFull && p.flush(ctx):
 			err = nil
+		case e.Code() == ck.ErrUnknownPartition && message.TopicPartition.Partition != ck.PartitionAny:
+			// A failure handler's topic was made anew with fewer partitions.
+			message.TopicPartition.Partition, err = ck.PartitionAny, nil
 		}
 	}
 	if client.Classify(err) == client.RecordSpecific {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eddy/eddy/internal/testbroker"
+	"github.com/eddy/eddy/kafka"
 )
 
 func TestLosingARightStopsTheRun(t *testing.T) {
@@ -44,5 +45,23 @@ func TestLosingARightStopsTheRun(t *testing.T) {
 				t.Errorf("the run goes on after %d refusals", refusals.Hits())
 			}
 		})
+	}
+}
+
+func TestARefusedDeadLetterStopsTheRunWithItsRecordUncommitted(t *testing.T) {
+	t.Parallel()
+	j, server := newFaultyJob(t, testbroker.Config{})
+	server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: j.in + ".DLQ", Err: kerr.InvalidRecord, Count: -1})
+	j.ProduceTo(j.in, 0, kafka.Record{Value: []byte("no number")})
+	select {
+	case err := <-start(t, j.publish(j.numbers(""))).result:
+		if err == nil || !strings.Contains(err.Error(), j.in+"[0]@0") {
+			t.Errorf("Run returned %v, want an error that names the record", err)
+		}
+	case <-time.After(30 * time.Second):
+		t.Error("the run goes on")
+	}
+	if got := j.Committed(j.group, j.in, 0); got.Offset > 0 {
+		t.Errorf("the commit is at %d", got.Offset)
 	}
 }

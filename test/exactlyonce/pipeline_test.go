@@ -194,3 +194,33 @@ func TestWhatCannotBeExactlyOnceIsRefusedAtStart(t *testing.T) {
 		}
 	}
 }
+
+func TestADeadLetterTopicMayBeMadeAnewWithFewerPartitions(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.feed(100)
+	start(t, j.publish(j.numbers("")))
+	j.wantEachOnce()
+
+	j.DeleteTopic(j.in + ".DLQ")
+	j.CreateTopic(j.in+".DLQ", 1)
+	j.ProduceTo(j.in, 2, kafka.Record{Value: []byte("no number")})
+	j.settle(100, 1)
+}
+
+func TestAMissingOutputTopicIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.cluster.Properties["transaction.timeout.ms"] = "2000"
+	var calls atomic.Int32
+	var joined atomic.Bool
+	start(t, j.publish(j.numbers("", kafkasource.OnRebalance(func(kafkasource.Rebalance) { joined.Store(true) })).Tap(func(int) { calls.Add(1) })))
+	eventually(t, "the run to start", joined.Load)
+
+	j.DeleteTopic(j.out)
+	j.feed(100)
+	eventually(t, "every record to be staged", func() bool { return calls.Load() >= 100 })
+	time.Sleep(2500 * time.Millisecond) // longer than a transaction may last
+	j.CreateTopic(j.out, 2)
+	j.wantEachOnce()
+}
