@@ -96,7 +96,7 @@ type reusable interface{ reset() }
 // one needs no lock.
 type spares struct {
 	kept  []reusable // the stage's lock guards it
-	ready []reusable // belongs to whoever submits
+	ready []reusable // belongs to the segment of the stage's input
 }
 
 func (s *spares) keep(t task) {
@@ -106,7 +106,8 @@ func (s *spares) keep(t task) {
 	}
 }
 
-// restock is called by the submitter, with the lock held.
+// restock is called inside the input's segment, with the lock held. Failures come
+// from other segments, so submitting one must not call it.
 func (s *spares) restock() {
 	if len(s.kept) > 0 && len(s.ready) == 0 {
 		s.ready, s.kept = s.kept, s.ready

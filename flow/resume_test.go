@@ -3,6 +3,7 @@ package flow_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -133,4 +134,24 @@ func TestFallbackKeepsThePlaceOfTheFailedElement(t *testing.T) {
 		equal(t, "written", sink.Values(), []int{0, -1, 2})
 		equal(t, "progress", p.Progress(), flowtest.Progress{Commit: 3, Settled: []int64{0, 1, 2}})
 	})
+}
+
+// A failure that skips a stage reaches the Fallback on another goroutine than the
+// healthy elements do. The race detector sees what the two share.
+func TestFallbackTakesFailuresAndHealthyElementsAtOnce(t *testing.T) {
+	const n = 20_000
+	odd := func(_ context.Context, v int) error {
+		if v%2 == 1 {
+			return errBoom
+		}
+		return nil
+	}
+	got := collect(t, flow.Of(upTo(n)...).Do(odd, flow.Buffer(16)).Do(nothing).
+		Fallback(func(_ context.Context, f flow.Failure) (int, error) {
+			v, _ := f.Input.(int)
+			return v, nil
+		}))
+	if !slices.Equal(sorted(got), upTo(n)) {
+		t.Errorf("got %d results, want each of %d once", len(got), n)
+	}
 }

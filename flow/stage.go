@@ -109,7 +109,9 @@ func (s *stage) submit(j *job) bool {
 		return false
 	}
 	j.scope.Hold()
-	s.spares.restock()
+	if _, isElement := j.task.(reusable); isElement {
+		s.spares.restock()
+	}
 	s.jobs.add(j)
 	if s.inOrder {
 		s.lanes.add(j)
