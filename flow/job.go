@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/eddy/eddy/retry"
@@ -183,4 +184,30 @@ func (l lanes) release(j *job, out []*job) []*job {
 		delete(l, p)
 	}
 	return out
+}
+
+// gaps are the revoked partitions that have lost a result on its way out of a stage.
+// It will be read again, so under InOrder the later ones must not get ahead of it.
+type gaps map[*Partition]struct{}
+
+func (g gaps) add(scope Scope) {
+	maps.DeleteFunc(g, func(p *Partition, _ struct{}) bool { return p.calls.Err() != nil })
+	for member := range scope.Members() {
+		if p := member.rec.partition; p.Revoked() {
+			g[p] = struct{}{}
+		}
+	}
+}
+
+// precede reports whether scope lies behind a gap, and may be left uncommitted.
+func (g gaps) precede(scope Scope) bool {
+	if len(g) == 0 || !scope.Revoked() {
+		return false
+	}
+	for member := range scope.Members() {
+		if _, found := g[member.rec.partition]; found {
+			return true
+		}
+	}
+	return false
 }

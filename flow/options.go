@@ -74,7 +74,8 @@ func Workers(n int) Option {
 
 // InOrder makes the stage pass on each partition's results in order of arrival,
 // though its calls run concurrently. The price is that an element that waits for
-// a retry holds back the results behind it.
+// a retry holds back the results behind it. If a stop or revocation interrupts it,
+// those are dropped with it, and their calls are made again by the next owner.
 func InOrder() Option { return option(true, "", func(c *stageConfig) { c.inOrder = true }) }
 
 // minTimeout catches a bare number, which counts nanoseconds and would fail every element.

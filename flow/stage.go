@@ -31,6 +31,7 @@ type stage struct {
 	// last arrival that may still run: none must get ahead of the redelivery. It
 	// is emptied whenever no partition is being revoked.
 	broken map[Key]uint64
+	gaps   gaps // with InOrder; belongs to the emitter
 
 	hired, idle int
 	rousing     bool // a worker is on its way to the queue
@@ -64,7 +65,7 @@ func newSideStage(st *step) *stage {
 	}
 	s.work.L, s.emits.L = &s.mu, &s.mu
 	if s.inOrder {
-		s.lanes = lanes{}
+		s.lanes, s.gaps = lanes{}, gaps{}
 	}
 	st.stage, st.partitionChanged = s, s.partitionChanged
 	st.start = func() { st.run.spawn(st.name, s.emit) }
@@ -293,11 +294,14 @@ func (s *stage) emit() {
 }
 
 func (s *stage) passOn(j *job) {
-	if j.fate == interrupted || j.scope.expired() {
+	if j.fate == interrupted || j.scope.expired() || s.gaps.precede(j.scope) {
 		j.scope.rec.mark(flagAbandoned)
-		return
+	} else {
+		j.task.conclude(s.step)
 	}
-	j.task.conclude(s.step)
+	if s.inOrder && j.scope.rec.has(flagAbandoned) {
+		s.gaps.add(j.scope)
+	}
 }
 
 // retire forgets the jobs that were passed on.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -191,4 +192,34 @@ func TestLaterRecordOfAKeyDoesNotOvertakeAnInterruptedOne(t *testing.T) {
 		is(t, s.Do(nothing).Tap(delay).TryMap(reject(1)).To(sink).Run(t.Context(), quiet), errBoom)
 		equal(t, "written", sink.Values(), []int{-2, 0})
 	})
+}
+
+func TestInOrderLetsNoResultOvertakeAnInterruptedOne(t *testing.T) {
+	lateFailure := func(ctx context.Context, v int) error {
+		return errors.Join(sleep(ctx, time.Duration(v%2)*time.Second), failOn(1)(ctx, v))
+	}
+	for name, stage := range map[string]func(flow.Stream[int]) flow.Stream[int]{
+		"in its backoff": func(s flow.Stream[int]) flow.Stream[int] {
+			return s.Do(failOn(1), flow.InOrder()).RetryWithBackoff(retry.Fixed(time.Hour))
+		},
+		"failing while revoked": func(s flow.Stream[int]) flow.Stream[int] {
+			return s.Do(lateFailure, flow.Workers(4), flow.InOrder()).Stream
+		},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			source, p, s := scripted()
+			other := source.Partition("other")
+			p.Send("", 0, 1, 2)
+			var sink flowtest.Sink[int]
+			start(t, stage(s).To(&sink))
+			p.Revoke()
+			pass(time.Minute)
+			equal(t, "written", sink.Values(), []int{0})
+			equal(t, "abandoned", slices.Sorted(slices.Values(p.Progress().Abandoned)), []int64{1, 2})
+
+			other.Send("", 10)
+			synctest.Wait()
+			equal(t, "written with another partition's", sink.Values(), []int{0, 10})
+		})
+	}
 }
