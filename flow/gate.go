@@ -36,6 +36,8 @@ type Admission struct {
 	Err error
 	// Done, if set, is told how an admitted attempt ended. If it excuses a failed
 	// one, that is not counted, and the element queues again behind the others.
+	// An element that an asynchronous sink had accepted is not excused: later ones
+	// with its key may have been written.
 	Done func(err error) (excused bool)
 	_    struct{}
 }

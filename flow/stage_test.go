@@ -268,6 +268,24 @@ func TestAsynchronousSink(t *testing.T) {
 		equal(t, "results", got, []int{0, 2})
 		equal(t, "dead letters", origins(&dead), []int{1, 3})
 	})
+	bubble(t, "is not offered again what it has accepted, though a gate excuses the failure", func(t *testing.T) {
+		_, p, s := scripted()
+		p.Send("k", 0, 1)
+		var sent journal[int]
+		var dead handler
+		excusing := gateFunc(func(flow.GateRequest) flow.Admission {
+			return flow.Admission{Done: func(error) bool { return true }}
+		})
+		start(t, s.To(asyncSink(func(ctx context.Context, v int, confirm func(error)) error {
+			sent.add(v)
+			err := failOn(1)(ctx, len(sent.all()))
+			time.AfterFunc(time.Second, func() { confirm(err) })
+			return nil
+		}), flow.Through(excusing)).OnErrorResume(&dead))
+		pass(time.Minute)
+		equal(t, "sent", sent.all(), []int{0, 1})
+		equal(t, "dead letters", origins(&dead), []int{0})
+	})
 	bubble(t, "as a handler is tried until it confirms", func(t *testing.T) {
 		var attempts journal[int]
 		collect(t, flow.Of(0).TryMap(reject(0)).OnErrorResume(asyncSink(func(ctx context.Context, _ flow.Failure, confirm func(error)) error {

@@ -133,7 +133,11 @@ func (s *stage) attempt(j *job, granted passes) {
 	heard := audience{granted, watched, done}
 	var v verdict
 	if s.async {
-		v = s.send(ctx, j, func(err error) verdict { return s.judge(j, attempt, err, s.report(j.scope, err, heard)) })
+		v = s.send(ctx, j, func(err error, wasAccepted bool) verdict {
+			// Acceptance freed the key, so to offer an element again would reorder it.
+			isExcused := s.report(j.scope, err, heard) && (!wasAccepted || s.step.catches)
+			return s.judge(j, attempt, err, isExcused)
+		})
 	} else {
 		err := call(ctx, j.task, nil)
 		v = s.judge(j, attempt, err, s.report(j.scope, err, heard))
@@ -189,13 +193,13 @@ func (s *stage) count(j *job) {
 }
 
 // send offers j to an asynchronous sink. If the sink accepts, the verdict is pending.
-func (s *stage) send(ctx context.Context, j *job, judge func(error) verdict) verdict {
+func (s *stage) send(ctx context.Context, j *job, judge func(err error, wasAccepted bool) verdict) verdict {
 	var answered atomic.Bool
 	err := call(ctx, j.task, func(err error) {
 		if answered.Swap(true) {
 			return
 		}
-		v := judge(err)
+		v := judge(err, true)
 		s.mu.Lock()
 		defer s.unlock()
 		if j.state == running {
@@ -209,7 +213,7 @@ func (s *stage) send(ctx context.Context, j *job, judge func(error) verdict) ver
 	if err == nil || answered.Swap(true) {
 		return verdict{fate: pending}
 	}
-	return judge(err)
+	return judge(err, false)
 }
 
 // report tells gates and observers how a call ended, and whether a gate excuses it.
