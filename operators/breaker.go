@@ -37,6 +37,7 @@ const (
 type Breaker struct {
 	name   string
 	config breakerConfig
+	made   bool // by NewBreaker
 
 	// mu guards what follows, and makes each change of circuit one step with it.
 	mu      sync.Mutex
@@ -55,11 +56,15 @@ type Breaker struct {
 // argument is reported when a run starts.
 func NewBreaker(name string, opts ...BreakerOption) *Breaker {
 	config := newBreakerConfig(opts)
-	return &Breaker{name: name, config: config, circuit: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+	return &Breaker{name: name, config: config, made: true, circuit: newCircuit(config)}
+}
+
+func newCircuit(config breakerConfig) *gobreaker.TwoStepCircuitBreaker[struct{}] {
+	return gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     config.probeEvery,
 		ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= config.tripAfter },
 		IsExcluded:  func(err error) bool { return errors.Is(err, flow.ErrNotAttempted) },
-	})}
+	})
 }
 
 // Name returns the name given to [NewBreaker].
@@ -68,6 +73,8 @@ func (b *Breaker) Name() string { return b.name }
 // State returns the present state. Observers find a run's breakers in
 // [flow.StageStatus.Gates].
 func (b *Breaker) State() BreakerState {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	switch b.circuit.State() {
 	case gobreaker.StateClosed:
 		return BreakerClosed
@@ -81,7 +88,7 @@ func (b *Breaker) State() BreakerState {
 // Validate reports the mistakes in the arguments of [NewBreaker].
 func (b *Breaker) Validate() error {
 	switch {
-	case b == nil || b.circuit == nil:
+	case b == nil || !b.made:
 		return errors.New("the breaker is nil or empty; make one with operators.NewBreaker")
 	case b.name == "":
 		return errors.New("operators.NewBreaker: the name is empty; name the dependency")
@@ -171,6 +178,11 @@ func (a breakerAttempt) record(err error) (excused bool) {
 	b := a.breaker
 	before := b.circuit.State()
 	a.done(err)
+	if err == nil && a.probe && a.outages == b.outages && b.circuit.State() != gobreaker.StateClosed {
+		// The circuit ignores a probe that outlasted a later, failed one. A poison
+		// record that fails fast could thus hold it open against slow, healthy calls.
+		b.circuit = newCircuit(b.config)
+	}
 	now := time.Now()
 	switch after := b.circuit.State(); {
 	case after == gobreaker.StateClosed:

@@ -183,6 +183,24 @@ func TestBreakerIsNotHeldOpenByAPoisonProbe(t *testing.T) {
 	})
 }
 
+func TestBreakerIsClosedByASlowProbeThoughAPoisonOneFailedMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slowUnlessPoison := func(_ context.Context, n int) error {
+			if n == 0 {
+				return errGatedDown
+			}
+			time.Sleep(2500 * time.Millisecond)
+			return nil
+		}
+		r := runGated(t, arrivingEvery(5*time.Second, 4).
+			Do(slowUnlessPoison, flow.Workers(4), flow.Through(operators.NewBreaker("bank"))).
+			RetryWithBackoff(retry.Fixed(time.Millisecond).Retries(6)))
+		if len(r.done) != 3 || len(r.dead) != 1 || r.took > time.Minute {
+			t.Errorf("done %v and dead %v after %v", r.done, r.dead, r.took)
+		}
+	})
+}
+
 func TestBreakerGivesUpALonePoisonRecord(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := runGated(t, flow.Of(0).Do(failingOnZero, flow.Through(operators.NewBreaker("bank"))).RetryWithBackoff(retry.Fixed(time.Second)))
