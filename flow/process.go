@@ -40,6 +40,10 @@ func passing[T any](f func(context.Context, T) error) func(context.Context, T) (
 // else. When policy gives up, the element fails with the last error.
 func (s Stage[T]) RetryWithBackoff(policy retry.Policy) Stream[T] {
 	return Stream[T]{s.node.revise(func(n *node) {
+		if n.takes == nil {
+			n.require(false, "RetryWithBackoff must follow Process, ProcessBatch, Do or To")
+			return
+		}
 		n.stage.retries, n.stage.policy = true, policy
 		n.mistake = errors.Join(n.mistake, policy.ValidateFor(n.takes))
 	})}

@@ -304,3 +304,8 @@ func TestStepReadsItsOriginWhateverItsType(t *testing.T) {
 	}).Stream)
 	equal(t, "origins", got, []string{"7"})
 }
+
+func TestAStageMadeByHandCannotRetryAFusedStep(t *testing.T) {
+	fused := flow.Stage[int]{Stream: flow.Of(1).Tap(func(int) {})}
+	says(t, fused.RetryWithBackoff(retry.Fixed(0)).Run(t.Context()), "RetryWithBackoff must follow")
+}
