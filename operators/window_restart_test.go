@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/operators"
 )
 
@@ -165,15 +166,7 @@ func (s markedSource) Open(_ context.Context, out *flow.Emitter[event]) (flow.Re
 }
 
 func TestTheFormatOfTheMarksIsStable(t *testing.T) {
-	const none, second = -1 << 63, int64(time.Second)
-	midnight := yesterday.UnixNano()
-	golden := map[string]int64{
-		"op.w1":   1,
-		"op.w1b0": 103, "op.w1b1": midnight + 10*second,
-		"op.w1b2": 102, "op.w1b3": midnight + 2*second,
-		"op.w1b4": none, "op.w1b5": none,
-		"op.w1b6": none, "op.w1b7": none,
-	}
+	golden := testkit.Golden[map[string]int64](t, "marks-v1.json")
 	rigged(t, tumbling, func(r *rig[window]) {
 		r.send("a", slices.Repeat([]int{1}, 101)...)
 		r.send("a", 2, 10)

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/retry"
 )
@@ -65,47 +67,65 @@ func wantHeaders(t *testing.T, got []kafka.Header, want string) {
 	}
 }
 
+// golden returns headers that released versions have written, as [list] reads them.
+// Never change the files.
+func golden(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile("testdata/v1/" + name + ".golden")
+	testkit.Must(t, err)
+	return string(text)
+}
+
 // reread is the record that a consumer gets after hs were written elsewhere.
 func reread(hs []kafka.Header, offset int64) kafka.Record {
 	return kafka.Record{Topic: "elsewhere", Offset: offset, Timestamp: epoch.Add(time.Hour), Group: "other", Headers: hs}
 }
 
 func TestDeadLetterBytes(t *testing.T) {
-	wantHeaders(t, DeadLetter(source, boom, true), plainError+plainOrigin+additions)
+	wantHeaders(t, DeadLetter(source, boom, true), golden(t, "dead-letter"))
 	badKey := Failure{Cause{"D", "D", "failed to deserialize", "T", true}, "charge", 3}
 	hs := DeadLetter(source, badKey, true)
-	wantHeaders(t, hs, keyError+plainOrigin+additions)
-	wantHeaders(t, DeadLetter(reread(hs, 0), boom, false), plainError+plainOrigin+additions)
+	wantHeaders(t, hs, golden(t, "dead-letter-bad-key"))
+	wantHeaders(t, DeadLetter(reread(hs, 0), boom, false), golden(t, "dead-letter"))
 }
 
 func TestRetryChainBytes(t *testing.T) {
 	r := source
-	for _, hop := range []struct {
-		due  int64
-		want string
-	}{{1500, hop1}, {3600, hop2}, {3700, hop3}} {
-		r = reread(Retry(r, boom, time.UnixMilli(epoch.UnixMilli()+hop.due).Add(-time.Microsecond)), 0)
-		wantHeaders(t, r.Headers, chainError+chainOrigin+hop.want+additions)
+	for i, due := range []int64{1500, 3600, 3700} {
+		r = reread(Retry(r, boom, time.UnixMilli(epoch.UnixMilli()+due).Add(-time.Microsecond)), 0)
+		wantHeaders(t, r.Headers, golden(t, fmt.Sprint("retry-", i+1)))
 	}
-	wantHeaders(t, DeadLetter(r, boom, true), plainError+plainOrigin+additions)
+	wantHeaders(t, DeadLetter(r, boom, true), golden(t, "dead-letter"))
 }
 
 func TestRepublishedBytes(t *testing.T) {
-	const forGroup = " eddy-only-for-group:billing"
 	r := source
 	r.Headers = Republish(r, boom)
-	wantHeaders(t, r.Headers, plainError+plainOrigin+additions+" eddy-republished:1"+forGroup)
+	wantHeaders(t, r.Headers, golden(t, "republished"))
 	r.Headers = Republish(r, boom)
-	wantHeaders(t, r.Headers, plainError+plainOrigin+additions+" eddy-republished:2"+forGroup)
+	wantHeaders(t, r.Headers, strings.Replace(golden(t, "republished"), "republished:1", "republished:2", 1))
 	// The count outlasts a retry chain, or the two could feed each other for ever.
 	if got := Republished(Retry(r, boom, epoch)); got != 2 {
 		t.Errorf("after a retry the count is %d, want 2", got)
 	}
-	wantHeaders(t, DeadLetter(r, boom, false), plainError+plainOrigin+additions)
+	wantHeaders(t, DeadLetter(r, boom, false), golden(t, "dead-letter"))
 }
 
 func TestDeadValueBytes(t *testing.T) {
-	wantHeaders(t, DeadValue(list("a:1"+hop1), boom, "in.jsonl@7"), "a:1"+plainError+additions+" eddy-source:in.jsonl@7")
+	wantHeaders(t, DeadValue(list("a:1"+hop1), boom, "in.jsonl@7"), golden(t, "dead-letter-no-record"))
+}
+
+func TestReplayedBytes(t *testing.T) {
+	dead := kafka.Record{Topic: "orders.DLQ", Partition: 2, Offset: 7, Headers: list("a:1 " + golden(t, "dead-letter"))}
+	wantHeaders(t, Replay(dead, User(dead.Headers), Parse(dead.Headers).Origins[0]), golden(t, "replayed"))
+}
+
+func TestTheCountsInTheGoldenFilesAreRead(t *testing.T) {
+	testkit.Equal(t, "replays", Replays(list(golden(t, "replayed"))), 1)
+	testkit.Equal(t, "times republished", Republished(list(golden(t, "republished"))), 1)
+	state := ReadRetry(list(golden(t, "retry-2")))
+	testkit.Equal(t, "delivery", state.Delivery, 3)
+	testkit.Equal(t, "wait", state.Wait(epoch, time.Minute), 3600*time.Millisecond)
 }
 
 func TestStripping(t *testing.T) {
@@ -129,7 +149,8 @@ func TestParse(t *testing.T) {
 		want    Info
 	}{
 		"no failure":    {"a:1", Info{}},
-		"eddy":          {plainError + plainOrigin + additions, Info{boom, Plain, spring(Plain)}},
+		"eddy":          {golden(t, "dead-letter"), Info{boom, Plain, spring(Plain)}},
+		"eddy retry":    {golden(t, "retry-1"), Info{boom, Chain, spring(Chain)}},
 		"later version": {plainError + plainOrigin + additions + " eddy-format:2", Info{Failure{Cause: boom.Cause}, Plain, spring(Plain)}},
 		"Spring":        {"kafka_deliveryAttempt=0000000a" + plainError + plainOrigin, Info{Failure{boom.Cause, "", 10}, Plain, spring(Plain)}},
 		"Spring key":    {keyError + plainOrigin, Info{Failure{Cause: Cause{"D", "D", "failed to deserialize", "T", true}}, Plain, spring(Plain)}},

@@ -10,15 +10,14 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/internal/testkit/property"
 )
 
 // Brokers hold these. They must be read the same for ever.
-var golden = map[string]Notes{
-	"":                              {Base: 7},
-	"eddy1:4:AQU::96d7ff50":         {Base: 4, Done: []Range{{5, 10}}},
-	"eddy1:1000:AAIBoI0G::56456659": {Base: 1000, Done: []Range{{1000, 1002}, {1003, 101003}}},
-	"eddy1:0::a%3Ab+%C3%A9=-1&window=1700000000000:40a0bf04": {Base: 0, Marks: map[string]int64{"window": 1700000000000, "a:b é": -1}},
+func golden(tb testing.TB) map[string]Notes {
+	tb.Helper()
+	return testkit.Golden[map[string]Notes](tb, "v1.json")
 }
 
 func equal(a, b Notes) bool {
@@ -28,7 +27,7 @@ func equal(a, b Notes) bool {
 func sealed(body string) string { return body + checksum(body) }
 
 func TestGoldenNotes(t *testing.T) {
-	for metadata, notes := range golden {
+	for metadata, notes := range golden(t) {
 		if got, whole := notes.Encode(DefaultLimit); got != metadata || !whole {
 			t.Errorf("%v is written as %q, want %q", notes, got, metadata)
 		}
@@ -65,7 +64,7 @@ func TestUnusableNotesAreIgnored(t *testing.T) {
 }
 
 func TestNotesThatLostTheirEndAreIgnored(t *testing.T) {
-	for metadata, notes := range golden {
+	for metadata, notes := range golden(t) {
 		for end := 1; end < len(metadata); end++ {
 			if got, err := Decode(notes.Base, metadata[:end]); err == nil || !equal(got, Notes{Base: notes.Base}) {
 				t.Errorf("%q is read as %v, %v", metadata[:end], got, err)
@@ -118,7 +117,7 @@ func TestNotesAreCutToTheLongestPrefixThatFits(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for metadata, notes := range golden {
+	for metadata, notes := range golden(f) {
 		f.Add(notes.Base, metadata)
 	}
 	for _, c := range unusable {

@@ -2,7 +2,10 @@
 package testkit
 
 import (
+	"encoding/json"
 	"flag"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
@@ -72,4 +75,13 @@ func Await[T any](tb testing.TB, what string, get func() T, ok func(T) bool) T {
 func Eventually(tb testing.TB, what string, holds func() bool) {
 	tb.Helper()
 	Await(tb, what, holds, func(held bool) bool { return held })
+}
+
+// Golden returns the JSON file of that name under testdata.
+func Golden[T any](tb testing.TB, name string) (v T) {
+	tb.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", name))
+	Must(tb, err)
+	Must(tb, json.Unmarshal(data, &v))
+	return v
 }
