@@ -1,0 +1,3 @@
+// Package api holds the exported API to its promised signatures, and to the rules
+// that let it grow.
+package api
