@@ -2,6 +2,8 @@ version: "2"
 
 run:
   allow-parallel-runners: true
+  # Every tag of the repository, on one line, which the Makefile reads too.
+  build-tags: [browser, chaos, interop, prometheus, release, stores, volume]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
@@ -16,6 +18,7 @@ linters:
     - errorlint
     - exhaustive
     - exptostd
+    - forbidigo
     - gocheckcompilerdirectives
     - gocognit
     - gocritic
@@ -55,6 +58,22 @@ linters:
               desc: connectors import the core, never the reverse
             - pkg: github.com/eddy/eddy/sinks
               desc: connectors import the core, never the reverse
+        connectors:
+          files: ["**/flow/**", "**/operators/**", "**/retry/**", "**/kafka/**", "**/sources/**", "**/sinks/**", "!$test"]
+          deny:
+            - pkg: github.com/eddy/eddy/observe
+              desc: observers import the pipeline's parts, never the reverse
+            - pkg: github.com/eddy/eddy/sinks
+              desc: nothing in the library needs a sink
+        library:
+          files: ["**/flow/**", "**/operators/**", "**/retry/**", "**/kafka/**", "**/sources/**", "**/sinks/**", "**/observe/**", "!**/kafkatest/**", "!$test"]
+          deny:
+            - pkg: github.com/eddy/eddy/kafka/kafkatest
+              desc: the embedded broker must not be linked into users' programs
+            - pkg: github.com/eddy/eddy/internal/test
+              desc: helpers of tests must not be linked into users' programs
+            - pkg: github.com/twmb/franz-go
+              desc: the second Kafka client is for tests alone
         retry:
           files: ["**/retry/*.go", "!$test"]
           deny:
@@ -64,6 +83,10 @@ linters:
       check-type-assertions: true
     exhaustive:
       default-signifies-exhaustive: true
+    forbidigo:
+      forbid:
+        - pattern: ^rapid\.(Check|MakeCheck)$
+          msg: use property.Check, which is seeded
     gocognit:
       min-complexity: 30
     gosec:

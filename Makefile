@@ -10,6 +10,11 @@ PKGS       ?= ./...
 TESTFLAGS  ?=
 KAFKA_PORT ?= 9092
 
+TAGS := $(shell sed -n 's/^ *build-tags: \[\(.*\)\]/\1/p' .golangci.yml | tr -d ' ')
+
+# Unless PKGS narrows it, a check also covers the module test/serdes.
+IN_SERDES = $(if $(filter ./...,$(PKGS)),cd test/serdes &&,:)
+
 # The packages that promise to build without cgo. kafka/deadletter uses the client.
 PURE_PKGS = $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) go list $(patsubst %,./%/...,$(wildcard flow operators retry kafka)) \
 	| grep -v "/kafka/deadletter$$")
@@ -18,7 +23,7 @@ PURE_PKGS = $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) go list $(patsubst %,./%/...,$(wi
 BROKER_PKGS = $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) go list -test -f '{{.ImportPath}} {{join .Deps " "}} ' $(PKGS) \
 	| sed -n 's|^\([^ ]*\)\.test .*/internal/testbroker .*|\1|p')
 
-.PHONY: help demo test test-kafka kafka kafka-stop check vet fmt fmt-check tidy-check nocgo-check lint
+.PHONY: help demo test test-kafka kafka kafka-stop check vet fmt fmt-check tags-check tidy-check nocgo-check lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -39,27 +44,35 @@ kafka: ## Start Apache Kafka in the background on 127.0.0.1:9092, or KAFKA_PORT
 kafka-stop: ## Stop it, keeping its data
 	scripts/kafka.sh -p $(KAFKA_PORT) stop
 
-check: vet fmt-check tidy-check nocgo-check lint ## Run every static check
+check: vet fmt-check tags-check tidy-check nocgo-check lint ## Run every static check
 
-vet: ## Run go vet
-	go vet $(PKGS)
-
-fmt: ## Format the code
-	go fmt ./...
+vet: ## Run go vet, with every build tag
+	go vet -tags $(TAGS) $(PKGS)
+	$(IN_SERDES) go vet ./...
 
 # The gofmt on PATH may be too old for generic methods.
+fmt: ## Format the code
+	"$$(go env GOROOT)/bin/gofmt" -l -w .
+
 fmt-check: ## Fail if a file is not formatted
 	@files=$$("$$(go env GOROOT)/bin/gofmt" -l .) || exit; \
 	if [ -n "$$files" ]; then printf 'Not formatted; run "make fmt":\n%s\n' "$$files"; exit 1; fi
 
+tags-check: ## Fail if a build tag hides a file from vet and lint
+	@files=$$(GOOS=linux go list -e -tags $(TAGS) -f '{{range .IgnoredGoFiles}}{{println $$.Dir .}}{{end}}' \
+		$$(find . -name '*.go' ! -path './bench/*' ! -path './test/serdes/*' ! -path '*/testdata/*' -exec dirname {} + | sort -u)) || exit; \
+	if [ -n "$$files" ]; then printf 'Add their tags to build-tags in .golangci.yml:\n%s\n' "$$files"; exit 1; fi
+
 tidy-check: ## Fail if go.mod or go.sum is not tidy
 	go mod tidy -diff
+	$(IN_SERDES) go mod tidy -diff
 
 nocgo-check: ## Fail if flow, operators, retry or kafka needs cgo
 	CGO_ENABLED=0 go build $(PURE_PKGS)
 
 lint: $(LINT) ## Run golangci-lint, building it the first time
 	$(LINT) run $(PKGS)
+	$(IN_SERDES) $(LINT) run ./...
 
 # Built here because it can parse only the Go version that compiled it.
 $(LINT):

@@ -13,6 +13,5 @@ $(SPRING_JARS):
 		-DincludeScope=runtime -DoutputDirectory=$@.part
 	mv $@.part $@
 
-# With -mod=mod, the module follows the versions in eddy's own go.mod.
 test-serdes: ## Test the Schema Registry decoders with confluent's Avro and Protobuf serdes
-	go -C test/serdes test -mod=mod -race -count=1 -timeout 5m $(TESTFLAGS) ./...
+	go -C test/serdes test -race -count=1 -timeout 5m $(TESTFLAGS) ./...
