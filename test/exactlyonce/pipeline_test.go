@@ -215,11 +215,11 @@ func TestAMissingOutputTopicIsWaitedFor(t *testing.T) {
 	var calls atomic.Int32
 	var joined atomic.Bool
 	start(t, j.publish(j.numbers("", kafkasource.OnRebalance(func(kafkasource.Rebalance) { joined.Store(true) })).Tap(func(int) { calls.Add(1) })))
-	eventually(t, "the run to start", joined.Load)
+	testkit.Eventually(t, "the run to start", joined.Load)
 
 	j.DeleteTopic(j.out)
 	j.feed(100)
-	eventually(t, "every record to be staged", func() bool { return calls.Load() >= 100 })
+	testkit.Eventually(t, "every record to be staged", func() bool { return calls.Load() >= 100 })
 	time.Sleep(2500 * time.Millisecond) // longer than a transaction may last
 	j.CreateTopic(j.out, 2)
 	j.wantEachOnce()
