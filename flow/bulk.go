@@ -161,7 +161,7 @@ func (s *stage) attemptBatch(jobs []*job, granted passes) {
 		s.count(j)
 		j.call = jobs[0].call
 	}
-	heard := audience{gates: granted, call: jobs[0].call}
+	heard := audience{gates: granted, began: s.began(jobs[0])}
 	s.bulk.calls++
 	number, lastSuccess := s.bulk.calls, s.bulk.lastSuccess
 	s.mu.Unlock()

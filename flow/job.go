@@ -67,7 +67,7 @@ type job struct {
 	nextInLane   *job // with InOrder
 
 	arrived time.Duration // on the run's clock; kept for bulk calls and observers
-	call    *watchedCall  // while it runs, if the run is observed
+	call    *watchedCall  // while it runs, if the run is observed and the stage synchronous
 
 	*extras
 }

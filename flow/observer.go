@@ -153,8 +153,8 @@ func (r *run) observeFailure(f *raised) {
 // An audience is those who hear how one call ends.
 type audience struct {
 	gates passes
-	call  *watchedCall // nil unless the run is observed
-	done  func(error)  // of the Attempt hooks
+	began time.Duration
+	done  func(error) // of the Attempt hooks
 }
 
 func (r *run) observeAttempt(ctx context.Context, step string) (context.Context, func(error)) {

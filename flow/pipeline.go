@@ -108,7 +108,7 @@ func (s *stage) status(oldest int) StageStatus {
 		switch j.state {
 		case running:
 			state, count = Running, &status.Running
-			if j.call != nil && !s.async {
+			if j.call != nil {
 				status.LongestCall = max(status.LongestCall, now-j.call.began)
 			}
 		case parked:

@@ -40,6 +40,7 @@ type record struct {
 	joined    *joined
 	finish    func(Outcome)
 	locals    atomic.Pointer[local]
+	spareCall atomic.Pointer[watchedCall] // see newRecord
 }
 
 // lazyOrigin boxes an in-memory element only if someone asks for it.

@@ -186,7 +186,8 @@ type Message[T any] struct {
 
 // Send passes on a record of p. The ledger hears of it even if it is not wanted.
 func (e *Emitter[T]) Send(p *Partition, m Message[T]) bool {
-	rec := &record{partition: p, position: m.Position, key: m.Key, origin: m.Origin, ctx: p.calls}
+	rec := newRecord(e.step.run.observed)
+	rec.partition, rec.position, rec.key, rec.origin, rec.ctx = p, m.Position, m.Key, m.Origin, p.calls
 	scope := Scope{rec, m.Key}
 	if p.Revoked() || e.intake.Err() != nil {
 		scope.Abandon()

@@ -57,6 +57,40 @@ type watchedCall struct {
 	inner atomic.Pointer[cancelable]
 }
 
+// newRecord returns an empty record. In an observed run its first watchedCall comes
+// in the same allocation.
+func newRecord(observed bool) *record {
+	if !observed {
+		return new(record)
+	}
+	both := new(struct {
+		record
+		call watchedCall
+	})
+	both.spareCall.Store(&both.call)
+	return &both.record
+}
+
+func newWatchedCall(ctx attemptContext, began time.Duration) *watchedCall {
+	c := ctx.scope.rec.spareCall.Swap(nil)
+	if c == nil {
+		c = new(watchedCall)
+	}
+	c.attemptContext, c.began = ctx, began
+	return c
+}
+
+// began returns when the call that is about to be made for j began, if anyone will ask.
+func (s *stage) began(j *job) time.Duration {
+	switch run := s.step.run; {
+	case j.call != nil:
+		return j.call.began
+	case run.hooks.Attempted != nil:
+		return run.clock.now()
+	}
+	return 0
+}
+
 type cancelable struct {
 	context.Context
 	cancel context.CancelFunc

@@ -126,11 +126,11 @@ func (s *stage) wakeGate() {
 // attempt makes one call for j, with the lock released, and applies the verdict.
 func (s *stage) attempt(j *job, granted passes) {
 	ctx, release := s.begin(j, j.scope)
-	attempt, watched := j.attempts, j.call
+	attempt, watched, began := j.attempts, j.call, s.began(j)
 	s.mu.Unlock()
 
 	ctx, done := s.step.run.observeAttempt(ctx, s.step.name)
-	heard := audience{granted, watched, done}
+	heard := audience{granted, began, done}
 	var v verdict
 	if s.async {
 		v = s.send(ctx, j, func(err error, wasAccepted bool) verdict {
@@ -167,13 +167,13 @@ func (s *stage) begin(j *job, scope Scope) (context.Context, context.CancelFunc)
 		ctx, release = context.WithTimeout(ctx, s.timeout)
 	}
 	run := s.step.run
-	if !run.observed {
+	if !run.observed || s.async {
 		if j.attempts == 1 && s.timeout == 0 && scope.key == scope.rec.key {
 			return (*firstAttempt)(scope.rec), release
 		}
 		return &attemptContext{ctx, scope, j.attempts}, release
 	}
-	j.call = &watchedCall{attemptContext: attemptContext{ctx, scope, j.attempts}, began: run.clock.now()}
+	j.call = newWatchedCall(attemptContext{ctx, scope, j.attempts}, run.clock.now())
 	if !s.interruptible() {
 		return &j.call.attemptContext, release
 	}
@@ -219,7 +219,7 @@ func (s *stage) send(ctx context.Context, j *job, judge func(err error, wasAccep
 // report tells gates and observers how a call ended, and whether a gate excuses it.
 func (s *stage) report(scope Scope, err error, to audience) (excused bool) {
 	if run := s.step.run; run.hooks.Attempted != nil {
-		run.hooks.Attempted(s.step.name, run.clock.now()-to.call.began, err)
+		run.hooks.Attempted(s.step.name, run.clock.now()-to.began, err)
 	}
 	if to.done != nil {
 		to.done(err)

@@ -25,9 +25,19 @@ func (n numbers) Open(_ context.Context, out *flow.Emitter[int]) (flow.Reader, e
 	}}, nil
 }
 
+// A confirming sink is asynchronous, as Kafka's is.
+type confirming struct{}
+
+func (confirming) Open(context.Context, flow.Env) (flow.Writer[int], error) {
+	return flow.Writer[int]{Send: func(_ context.Context, _ int, confirm func(error)) error { confirm(nil); return nil }}, nil
+}
+
 var shapes = map[string]func(n int) testkit.Runner{
 	"in memory": func(n int) testkit.Runner { return flow.Of(make([]struct{}, n)...) },
 	"fused":     func(n int) testkit.Runner { return flow.From(numbers(n)).Map(func(v int) int { return v }) },
+	"stage and sink": func(n int) testkit.Runner {
+		return flow.From(numbers(n)).Do(func(context.Context, int) error { return nil }).To(confirming{})
+	},
 	"stage": func(n int) testkit.Runner {
 		return flow.From(numbers(n)).Do(func(ctx context.Context, _ int) error { return ctx.Err() }).OnErrorResume(flow.Skip())
 	},
