@@ -201,15 +201,23 @@ func (b *bridge[T, U]) changed(p *flow.Partition) {
 // finish follows the flow's last result.
 func (b *bridge[T, U]) finish() {
 	b.ended = true
-	for b.queue.Len() > 0 {
-		b.queue.PopFront().scope.Abandon()
-	}
-	letGo(&b.offered, flow.Scope.Abandon)
 	letGo(&b.anchor, flow.Scope.Release)
 	if n := len(b.unanchored); n > 0 {
 		b.out.Logger().Warn("dropped results of a go-streams flow that had no record to be reported under", "dropped", n)
 	}
 	b.out.End()
+	for b.queue.Len() > 0 {
+		b.turnAway(b.queue.PopFront().scope)
+	}
+	letGo(&b.offered, b.turnAway)
+}
+
+// turnAway has the ended outlet refuse an input, as Take does: its record stays
+// uncommitted unless another branch reads on.
+func (b *bridge[T, U]) turnAway(scope flow.Scope) {
+	var none U
+	b.out.Emit(scope, none)
+	scope.Release()
 }
 
 func (b *bridge[T, U]) close(ctx context.Context) error {

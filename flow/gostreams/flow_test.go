@@ -123,3 +123,32 @@ func TestAFlowRefusesAnExactlyOnceSource(t *testing.T) {
 func TestAFlowKeepsTheRulesOfAnOperator(t *testing.T) {
 	flowtest.Check(t, func(s flow.Stream[int]) flow.Stream[int] { return s.Via(gostreams.Flow[int, int](passThrough)) }, 1, 2, 3, 4, 5)
 }
+
+// quitter is a flow that takes nothing, and ends when its output is closed.
+type quitter struct {
+	streams.Flow
+	out chan any
+}
+
+func (q quitter) In() chan<- any  { return make(chan any) }
+func (q quitter) Out() <-chan any { return q.out }
+
+func TestAFlowThatEndsEarlyHoldsTheCommitOnlyIfNoOtherBranchReadsOn(t *testing.T) {
+	for branches, want := range map[int]int64{1: 0, 2: 3} {
+		synctest.Test(t, func(t *testing.T) {
+			var source flowtest.Source[int]
+			p, q := source.Partition("p"), quitter{out: make(chan any)}
+			p.Send("", 0, 1, 2)
+			time.AfterFunc(time.Second, func() { close(q.out) })
+			time.AfterFunc(2*time.Second, source.End)
+			numbers := flow.From[int](&source)
+			s := numbers.Via(gostreams.Flow[int, int](func() streams.Flow { return q }))
+			if branches == 2 {
+				s = flow.Merge(s, numbers)
+			}
+			if err := s.Run(t.Context(), quiet); err != nil || p.Progress().Commit != want {
+				t.Errorf("with %d branches: got %v and %+v, want a commit at %d", branches, err, p.Progress(), want)
+			}
+		})
+	}
+}
