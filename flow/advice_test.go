@@ -29,8 +29,8 @@ func TestRunWarnsOfStepsWhoseResultWasDropped(t *testing.T) {
 	}
 	s := flow.Of(1)
 	collect(t, s)
-	for range s.All(t.Context()) {
-		continue
+	for _, err := range s.All(t.Context()) {
+		is(t, err, nil)
 	}
 	equal(t, "a warning after Collect and All", warns(s), false)
 	stage := s.Do(nothing)
