@@ -45,7 +45,9 @@ type Fault struct {
 // are one of each kind.
 func Schedule(seed uint64, n int, session time.Duration) []Fault {
 	random := rand.New(rand.NewPCG(seed, 0))
-	between := func(low, high time.Duration) time.Duration { return low + time.Duration(random.Int64N(int64(high-low))) }
+	between := func(low, high time.Duration) time.Duration {
+		return low + time.Duration(random.Int64N(int64(high-low)))
+	}
 	shuffle := func(kinds []Kind) {
 		random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 	}
