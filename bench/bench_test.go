@@ -64,7 +64,7 @@ func TestMistakesNameTheirFix(t *testing.T) {
 }
 
 func standingWith(name string, m metric, values ...float64) *standing {
-	s := &standing{contestant: contestant{name: name}}
+	s := &standing{name: name}
 	for _, v := range values {
 		s.samples = append(s.samples, sample{figures: map[metric]float64{m: v}})
 	}
@@ -149,7 +149,7 @@ func TestTheStormCountsHealthyKeysOnly(t *testing.T) {
 	}
 
 	file := filepath.Join(t.TempDir(), "storm.svg")
-	err = plotStorm(file, outcome{standings: []*standing{{contestant: contestant{name: "a peer"}, samples: []sample{s}}}})
+	err = plotStorm(file, outcome{standings: []*standing{{name: "a peer", samples: []sample{s}}}})
 	if svg, _ := os.ReadFile(file); err != nil || !strings.Contains(string(svg), "a peer") {
 		t.Errorf("the plot has no legend: %v", err)
 	}

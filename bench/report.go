@@ -86,6 +86,9 @@ func printEnvironment(out io.Writer, o *options) error {
 	printHeader(out, "Part", "Version")
 	printCells(out, "Machine", hardware)
 	printCells(out, "Run", fmt.Sprintf("rounds %d, scale %v", o.rounds, o.scale))
+	if commit, err := exec.Command("git", "describe", "--always", "--dirty").Output(); err == nil {
+		printCells(out, "eddy", strings.TrimSpace(string(commit)))
+	}
 	printCells(out, "Go", strings.Join(goVersions(), ", "))
 	if o.brokers != "" {
 		printCells(out, "Broker", o.brokerVersion)
@@ -151,13 +154,6 @@ func goVersions() []string {
 	for _, module := range info.Deps {
 		if notableModules.MatchString(module.Path) {
 			versions = append(versions, path.Base(strings.TrimSuffix(module.Path, "/v2"))+" "+module.Version)
-		}
-	}
-	for _, setting := range info.Settings {
-		if setting.Key == "vcs.revision" {
-			versions = append(versions, fmt.Sprintf("eddy %.7s", setting.Value))
-		} else if setting.Key == "vcs.modified" && setting.Value == "true" {
-			versions = append(versions, "with uncommitted changes")
 		}
 	}
 	return versions

@@ -93,7 +93,7 @@ func consumeRow() row {
 	return row{
 		name: "consume",
 		about: "Consume 200-byte records with 100,000 keys from 6 partitions, committing each second. eddy's handler is " +
-			"a stage with retries, or fused a TryMap. The loop has fetch.queue.backoff.ms=10.",
+			"a stage with retries, or fused a TryMap. The loop has fetch.queue.backoff.ms=10 and fetch.wait.max.ms=100.",
 		measure: drainShared, columns: []metric{perSecond, peakMemory},
 		contestants: []contestant{
 			enter(eddy, "eddy", consuming),
@@ -155,7 +155,7 @@ func slowRow() row {
 			enter(eddy, "eddy", job),
 			enter(spring, "spring", job).java(springJVM, job.Partitions).records(1800),
 			enter(reactor, "reactor", job).java(parallelJVM, 1).order(work.Unordered),
-			enter(parallel, "parallel-consumer", job).java(parallelJVM, 1),
+			enter(parallel, "parallel-consumer", job).java(parallelJVM, 1).records(100_000),
 		},
 		targets: []target{
 			{own(ofLimit, eddy), atLeast, 0.8},

@@ -19,8 +19,11 @@ import (
 	"github.com/eddy/eddy/bench/internal/work"
 )
 
-// tuned keeps a full queue from stopping the client's fetches for a second.
-func tuned() ck.ConfigMap { return ck.ConfigMap{"fetch.queue.backoff.ms": 10} }
+// tuned keeps a full queue from stopping the client's fetches for a second, and an
+// empty partition from holding up the others for half of one.
+func tuned() ck.ConfigMap {
+	return ck.ConfigMap{"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
+}
 
 func (t *turn) subscribe(settings ck.ConfigMap) (*ck.Consumer, error) {
 	config := ck.ConfigMap{

@@ -1,8 +1,9 @@
 import io.confluent.parallelconsumer.ParallelConsumerOptions;
-import io.confluent.parallelconsumer.ParallelStreamProcessor;
+import io.confluent.parallelconsumer.ParallelEoSStreamProcessor;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.ThreadPoolExecutor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.StringDeserializer;
@@ -40,13 +41,22 @@ public class Peers {
 
     static AutoCloseable parallelConsumer(Turn turn) {
         var consumer = new KafkaConsumer<>(turn.consumerProperties(), new StringDeserializer(), new ByteArrayDeserializer());
-        var processor = ParallelStreamProcessor.createEosStreamProcessor(ParallelConsumerOptions.<String, byte[]>builder()
+        var options = ParallelConsumerOptions.<String, byte[]>builder()
                 .consumer(consumer)
                 .ordering(ParallelConsumerOptions.ProcessingOrder.KEY)
                 .maxConcurrency(turn.workers)
                 .messageBufferSize(BUFFER)
                 .commitInterval(Duration.ofSeconds(1))
-                .build());
+                .build();
+        var processor = new ParallelEoSStreamProcessor<String, byte[]>(options) {
+            /** Starts the threads before the clock does. */
+            @Override
+            protected ThreadPoolExecutor setupWorkerPool(int size) {
+                var pool = super.setupWorkerPool(size);
+                pool.prestartAllCoreThreads();
+                return pool;
+            }
+        };
         processor.subscribe(List.of(turn.topic));
         processor.poll(context -> turn.handle(context.value()));
         return processor::closeDrainFirst;
