@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"gonum.org/v1/plot"
@@ -90,6 +89,7 @@ func plotStorm(file string, o outcome) error {
 	p.X.Label.Text, p.Y.Label.Text = "Time of sending (s)", fmt.Sprintf("99th percentile of each %v (ms)", stormStep)
 	p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(8)
+	p.Legend.Padding = vg.Points(3)
 	p.Add(plotter.NewGrid())
 	drawn := 0
 	for _, s := range o.standings {
@@ -113,8 +113,6 @@ func plotStorm(file string, o outcome) error {
 	if drawn == 0 {
 		return errors.New("no contestant finished the storm, so there is nothing to plot")
 	}
-	// The factor above the highest line leaves room for the legend.
-	p.X.Min, p.Y.Min = 0, 10
-	p.Y.Max *= math.Max(math.Sqrt(p.Y.Max/p.Y.Min), 3)
+	p.X.Min, p.Y.Min, p.Y.Max = 0, 10, max(1.5*p.Y.Max, 100)
 	return p.Save(22*vg.Centimeter, 13*vg.Centimeter, file)
 }
