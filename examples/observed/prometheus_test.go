@@ -3,9 +3,7 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -39,25 +37,29 @@ func startPrometheus(t *testing.T, target string) string {
 	if err := os.WriteFile(dir+"/prometheus.yml", []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	log, err := os.Create(dir + "/log")
 	if err != nil {
 		t.Fatal(err)
 	}
-	free.Close()
+	defer log.Close()
 
-	var log bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "prometheus",
-		"--config.file="+dir+"/prometheus.yml", "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+free.Addr().String())
-	cmd.Stderr = &log
+		"--config.file="+dir+"/prometheus.yml", "--storage.tsdb.path="+dir+"/data", "--web.listen-address=127.0.0.1:0")
+	cmd.Stderr = log
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("%v; install the prometheus package", err)
 	}
 	t.Cleanup(func() {
 		if _ = cmd.Wait(); t.Failed() {
-			t.Log(log.String())
+			t.Log(read(t, log.Name()))
 		}
 	})
-	return "http://" + free.Addr().String() + "/api/v1/"
+	var found []string
+	await(t, "Prometheus to listen", func() bool {
+		found = regexp.MustCompile(`"Listening on".* address=(\S+)\s`).FindStringSubmatch(read(t, log.Name()))
+		return found != nil
+	})
+	return "http://" + found[1] + "/api/v1/"
 }
 
 func hasData(api, query string) bool {
