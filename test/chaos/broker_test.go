@@ -31,7 +31,7 @@ func ownBroker(t *testing.T) *broker {
 	}
 	// It is idempotent and never gives up, so the input holds each record once, in order.
 	producer, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(5*pollEvery))
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.UnknownTopicRetries(-1), kgo.AlwaysRetryEOF(), kgo.MetadataMinAge(5*pollEvery))
 	if err != nil {
 		t.Fatal(err)
 	}
