@@ -179,3 +179,21 @@ func TestPayloadsAppearInNoLogOrError(t *testing.T) {
 		}
 	})
 }
+
+func TestEjectCancelsTheCallOfARecordThatWasAtAGate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, p, s := scripted()
+		p.Send("key", 0)
+		var pipeline watcher
+		var dead handler
+		open := make(chan struct{})
+		gate := gateFunc(func(flow.GateRequest) flow.Admission { <-open; return flow.Admission{} })
+		start(t, s.Do(func(ctx context.Context, _ int) error { return sleep(ctx, time.Hour) }, flow.Through(gate)).
+			OnErrorResume(&dead), flow.Observe(&pipeline))
+		pass(time.Second)
+		equal(t, "found", pipeline.Eject("p@0"), true)
+		close(open)
+		pass(time.Second)
+		equal(t, "dead letters", origins(&dead), []int{0})
+	})
+}

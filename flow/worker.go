@@ -177,6 +177,9 @@ func (s *stage) begin(j *job, scope Scope) (context.Context, context.CancelFunc)
 	if !s.interruptible() {
 		return &j.call.attemptContext, release
 	}
+	if j.ejected { // while it was at the gates, with no call to cancel
+		j.call.cancel()
+	}
 	return j.call, release
 }
 
