@@ -123,3 +123,14 @@ func TestSkipRefusesARunningGroup(t *testing.T) {
 		t.Errorf("wrote %v", dead)
 	}
 }
+
+func TestSkipTakesNoOtherGroupsChainForItsOwn(t *testing.T) {
+	s := newShell(t)
+	paid, group := s.Topic(s.orders+"-paid", 1), s.Name("mail")
+	upstream := kafka.Record{Topic: s.orders, Partition: 1, Offset: 42, Group: "billing"}
+	s.Produce(paid, kafka.Record{Headers: headers.Retry(upstream, headers.Failure{}, time.Now())})
+	s.eddy(0, "skip", group, paid, "0@0", "-y", "--dlq", s.dlq)
+	if o := deadletter.Parse(s.Records(s.dlq)[0]).Origin; o.Topic != paid || o.Group != group {
+		t.Errorf("it would be replayed to %s for %s", o.Topic, o.Group)
+	}
+}

@@ -48,9 +48,8 @@ func PlanSkip(ctx context.Context, c kafka.Cluster, group, topic string, at dead
 	if err := s.planCommit(ctx); err != nil {
 		return nil, err
 	}
-	// A retry topic's name starts with its main topic's. Elsewhere a chain's headers are stale.
 	var inChain bool
-	if s.origin, inChain = headers.ChainOrigin(s.Record.Headers); !inChain || s.origin.Topic == topic || !strings.HasPrefix(topic, s.origin.Topic) {
+	if s.origin, inChain = headers.ChainOrigin(s.Record.Headers); !inChain || !isRetryOf(s.origin, group, topic) {
 		s.Record.Headers, s.origin = headers.StripRetry(s.Record.Headers), headers.Origin{Topic: topic, Partition: at.Partition}
 	}
 	if s.DeadLetters = cmp.Or(deadLetters, s.origin.Topic+".DLQ"); s.DeadLetters == topic {
@@ -59,6 +58,13 @@ func PlanSkip(ctx context.Context, c kafka.Cluster, group, topic string, at dead
 	dlq, err := browse.DescribeOne(ctx, c, s.DeadLetters)
 	s.partitions = len(dlq.Spans)
 	return s, err
+}
+
+// isRetryOf reports whether group reads topic for origin's retries; elsewhere a chain's
+// headers are stale. A retry topic's name starts with its main topic's, and Spring
+// extends the group's name likewise.
+func isRetryOf(origin headers.Origin, group, topic string) bool {
+	return topic != origin.Topic && strings.HasPrefix(topic, origin.Topic) && strings.HasPrefix(group, origin.Group)
 }
 
 func stoppedAt(ctx context.Context, c kafka.Cluster, group, topic string, partition int32) (Partition, error) {
