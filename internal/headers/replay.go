@@ -50,3 +50,15 @@ func Replay(dead kafka.Record, user []kafka.Header, first Origin) []kafka.Header
 		kafka.Header{Key: eddyReplayOf, Value: []byte(dead.String())},
 	)
 }
+
+// MarkedElsewhere reports whether a record's mark for group was made for a topic other
+// than topic, and so was copied along by a consumer that passes headers on to its output.
+func MarkedElsewhere(hs []kafka.Header, group, topic string) bool {
+	failed := slices.DeleteFunc(origins(hs), func(o Origin) bool { return o.Group != group || !o.Complete() })
+	return len(failed) > 0 && !slices.ContainsFunc(failed, func(o Origin) bool { return o.Topic == topic })
+}
+
+// isFreshReplay reports whether hs are those of a replay that has not failed since.
+func isFreshReplay(hs []kafka.Header) bool {
+	return slices.ContainsFunc(hs, isReplayMark) && !slices.ContainsFunc(hs, func(h kafka.Header) bool { return meanings[h.Key].field.isError() })
+}

@@ -24,7 +24,7 @@ const (
 // The first origin is always kept; with history, so are the latest few. A record
 // from a retry topic counts as the main-topic record that it stands for.
 func DeadLetter(r kafka.Record, f Failure, history bool) []kafka.Header {
-	all := append(earlierOrigins(r.Headers), originOf(r))
+	all := append(earlierOrigins(r), originOf(r))
 	if !history {
 		all = all[:1]
 	}
@@ -61,7 +61,7 @@ func Retry(r kafka.Record, f Failure, due time.Time) []kafka.Header {
 	origin, state := originOf(r), ReadRetry(r.Headers)
 	delivery := cmp.Or(r.Delivery, state.Delivery) // the source knows better than the header
 	hs := appendCount(withoutOurs(r.Headers), Republished(r.Headers))
-	hs = appendOrigins(hs, Plain, earlierOrigins(r.Headers))
+	hs = appendOrigins(hs, Plain, earlierOrigins(r))
 	hs = appendOrigins(appendCause(hs, Chain, f.Cause), Chain, []Origin{origin})
 	// Rounded up, so that the record is never due early.
 	dueMillis := due.Add(time.Millisecond - 1).UnixMilli()
@@ -123,9 +123,13 @@ func originOf(r kafka.Record) Origin {
 	return Origin{r.Topic, r.Partition, r.Offset, r.Timestamp, r.TimestampType, r.Group, None}
 }
 
-// earlierOrigins returns where the record was dead-lettered before.
-func earlierOrigins(hs []kafka.Header) []Origin {
-	return slices.DeleteFunc(origins(hs), func(o Origin) bool { return o.Dialect != Plain || !o.Complete() })
+// earlierOrigins returns where the record was dead-lettered before. A replay names only
+// its own topic, so a record that has its headers in another topic merely copied them.
+func earlierOrigins(r kafka.Record) []Origin {
+	replayed := isFreshReplay(r.Headers)
+	return slices.DeleteFunc(origins(r.Headers), func(o Origin) bool {
+		return o.Dialect != Plain || !o.Complete() || replayed && o.Topic != r.Topic
+	})
 }
 
 func appendCause(hs []kafka.Header, d Dialect, c Cause) []kafka.Header {

@@ -195,7 +195,8 @@ func (p *poller) advance(l *lane, offset int64) {
 func (p *poller) isForOthers(message *ck.Message) bool {
 	for _, h := range slices.Backward(message.Headers) {
 		if h.Key == link.OnlyForGroup {
-			return len(h.Value) > 0 && string(h.Value) != p.group
+			group := string(h.Value)
+			return group != "" && group != p.group && !headers.MarkedElsewhere(headersOf(message), group, *message.TopicPartition.Topic)
 		}
 	}
 	return false
