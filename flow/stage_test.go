@@ -173,9 +173,9 @@ func TestWorkersAndOrder(t *testing.T) {
 	slower := func(_ context.Context, v int) error { time.Sleep(time.Duration(v) * time.Second); return nil }
 	s := flow.Of(4, 3, 2, 1)
 	for name, tc := range map[string]struct {
-		stage flow.Stage[int]
-		want  []int
-		takes time.Duration
+		stage   flow.Stage[int]
+		want    []int
+		seconds float64
 	}{
 		"one worker":  {s.Do(slower), []int{4, 3, 2, 1}, 10},
 		"as ready":    {s.Do(slower, flow.Workers(4)), []int{1, 2, 3, 4}, 4},
@@ -187,7 +187,7 @@ func TestWorkersAndOrder(t *testing.T) {
 			if got := collect(t, tc.stage.Stream); tc.want != nil {
 				equal(t, "results", got, tc.want)
 			}
-			equal(t, "time", time.Since(began), tc.takes*time.Second)
+			equal(t, "seconds", time.Since(began).Seconds(), tc.seconds)
 		})
 	}
 }

@@ -71,7 +71,8 @@ func TestAll(t *testing.T) {
 	bubble(t, "leaves the element that ended the loop uncommitted", func(t *testing.T) {
 		_, p, s := scripted()
 		p.Send("k", upTo(5)...)
-		for v := range s.Do(nothing).All(t.Context()) {
+		for v, err := range s.Do(nothing).All(t.Context()) {
+			is(t, err, nil)
 			if v == 2 {
 				break
 			}

@@ -32,7 +32,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 		c, &c, []Cluster{c}, map[string]*Cluster{"a": &c}, struct{ C Cluster }{c}, &struct{ C *Cluster }{&c},
 		Cluster{Brokers: "user:" + secret + "@b1:9092"}, token, &token, []Token{token},
 	} {
-		for _, verb := range strings.Fields("%v %+v %#v %s %q %x %d %t %e %c %80v") {
+		for verb := range strings.FieldsSeq("%v %+v %#v %s %q %x %d %t %e %c %80v") {
 			fmt.Fprintf(&out, verb+"\n", v)
 		}
 		slog.New(slog.NewTextHandler(&out, nil)).Info("", "v", v)

@@ -30,7 +30,7 @@ var javaEscapes = strings.NewReplacer(`\:`, ":", `\=`, "=")
 // bootstrap.servers becomes Brokers, which stays empty if the file has none.
 // Errors give the line number, and never quote a value.
 func LoadCluster(path string) (Cluster, error) {
-	f, err := os.Open(path) //nolint:gosec // Reading the caller's file is the purpose.
+	f, err := os.Open(path)
 	if err != nil {
 		return Cluster{}, fmt.Errorf("kafka: load cluster: %w", err)
 	}

@@ -30,18 +30,19 @@ func plus(c kafka.Cluster, properties string) kafka.Cluster {
 }
 
 // poll returns the consumer's next event of type E, serving token requests.
-func poll[E ck.Event](t *testing.T, c *Consumer) E {
+func poll[E ck.Event](t *testing.T, c *Consumer) (none E) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		switch e := c.Poll(50).(type) {
-		case E:
-			return e
-		case ck.OAuthBearerTokenRefresh:
+		event := c.Poll(50)
+		if wanted, ok := event.(E); ok {
+			return wanted
+		}
+		if _, ok := event.(ck.OAuthBearerTokenRefresh); ok {
 			c.RefreshToken()
 		}
 	}
 	t.Fatal("no event came")
-	panic("unreachable")
+	return none
 }
 
 func TestRecordsSurviveARoundTrip(t *testing.T) {

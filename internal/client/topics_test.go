@@ -117,8 +117,9 @@ func TestTokenFromTheCallbackLogsIn(t *testing.T) {
 	})
 	fake.ControlKey(int16(kmsg.SASLAuthenticate), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		fake.KeepControl()
-		resp := req.ResponseKind().(*kmsg.SASLAuthenticateResponse)
-		if !bytes.Contains(req.(*kmsg.SASLAuthenticateRequest).SASLAuthBytes, []byte("auth=Bearer good\x01pool=p1")) {
+		resp := kmsg.NewPtrSASLAuthenticateResponse()
+		resp.SetVersion(req.GetVersion())
+		if login, ok := req.(*kmsg.SASLAuthenticateRequest); !ok || !bytes.Contains(login.SASLAuthBytes, []byte("auth=Bearer good\x01pool=p1")) {
 			resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("bad token")
 		}
 		return resp, nil, true
