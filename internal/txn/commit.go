@@ -17,7 +17,10 @@ import (
 // ErrFenced means that another producer has taken the transactional id.
 var ErrFenced = errors.New("the transactional id was taken over")
 
-var errUnwanted = errors.New("a partition was lost during the transaction")
+var (
+	errUnwanted = errors.New("a partition was lost during the transaction")
+	errHung     = errors.New("the producer hung while it looked for the group's coordinator, and is replaced")
+)
 
 // A Transaction is what must become visible all at once.
 type Transaction struct {
@@ -50,6 +53,9 @@ func (p *Producer) Commit(ctx context.Context, t Transaction) Result {
 	}
 	began := time.Now()
 	err := p.write(ctx, t)
+	if errors.Is(err, errHung) {
+		return Result{Err: err}
+	}
 	committing := err == nil
 	if committing {
 		if err = persist(ctx, callLimit, p.client.CommitTransaction); err == nil {
@@ -114,6 +120,9 @@ func (p *Producer) write(ctx context.Context, t Transaction) error {
 	}
 	// The offsets travel while the outputs do.
 	err := p.sendOffsets(ctx, t)
+	if errors.Is(err, errHung) {
+		return err
+	}
 	if err == nil && !p.flush(ctx) {
 		err = errors.New("the outputs were not confirmed in time")
 	}
@@ -127,7 +136,16 @@ func (p *Producer) sendOffsets(ctx context.Context, t Transaction) error {
 	// Unlike the other calls, this one starts over when it is repeated, so short slices
 	// would never get past a slow coordinator.
 	return persist(ctx, p.timeout, func(ctx context.Context) error {
-		return p.client.SendOffsetsToTransaction(ctx, t.Offsets, t.Generation)
+		// It can ignore its deadline for good, as it does after some restarts of a broker.
+		c, returned := p.client, make(chan error, 1)
+		go func() { returned <- c.SendOffsetsToTransaction(ctx, t.Offsets, t.Generation) }()
+		select {
+		case err := <-returned:
+			return err
+		case <-time.After(p.timeout + hungAfter):
+			p.abandon(returned)
+			return errHung
+		}
 	})
 }
 

@@ -25,6 +25,8 @@ const (
 	startLimit     = 30 * time.Second
 	// callLimit cuts the client's calls into slices, as they do not notice a cancellation.
 	callLimit = 500 * time.Millisecond
+	// hungAfter is how far past its deadline a call is given up.
+	hungAfter = time.Second
 	retryWait = 20 * time.Millisecond
 )
 
@@ -36,7 +38,8 @@ type Producer struct {
 	timeout time.Duration
 	sizes   *sizeLimits
 
-	client  *client.Producer // nil while it must be opened again
+	// client is nil while it must be opened again. It is written with mu held.
+	client  *client.Producer
 	drained chan struct{}
 	// unusable is why no transaction can be made any more.
 	unusable error
@@ -84,7 +87,8 @@ func (p *Producer) reopen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.client, p.drained, p.pending = opened, make(chan struct{}), 0
+	p.setClient(opened)
+	p.drained = make(chan struct{})
 	go p.drain(opened, p.drained)
 	if err := persist(ctx, callLimit, opened.InitTransactions); err != nil {
 		p.Close()
@@ -98,8 +102,25 @@ func (p *Producer) Close() {
 	if p.client != nil {
 		p.client.Close()
 		<-p.drained
-		p.client = nil
+		p.setClient(nil)
 	}
+}
+
+// abandon gives up a client that cannot be closed until a call has returned. The
+// next one fences it.
+func (p *Producer) abandon(returned <-chan error) {
+	hung := p.client
+	p.setClient(nil)
+	go func() {
+		<-returned
+		hung.Close()
+	}()
+}
+
+func (p *Producer) setClient(c *client.Producer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.client, p.pending = c, 0
 }
 
 func (p *Producer) drain(c *client.Producer, drained chan<- struct{}) {
@@ -107,16 +128,19 @@ func (p *Producer) drain(c *client.Producer, drained chan<- struct{}) {
 	for event := range c.Events() {
 		switch e := event.(type) {
 		case *ck.Message:
-			p.delivered(e)
+			p.delivered(c, e)
 		case ck.OAuthBearerTokenRefresh:
 			c.RefreshToken()
 		}
 	}
 }
 
-func (p *Producer) delivered(report *ck.Message) {
+func (p *Producer) delivered(by *client.Producer, report *ck.Message) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if by != p.client {
+		return
+	}
 	if output, ok := report.Opaque.(*staging.Output); ok && report.TopicPartition.Error != nil {
 		p.failures = append(p.failures, failure{output, report.TopicPartition.Partition, report.TopicPartition.Error})
 	}

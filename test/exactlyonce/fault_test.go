@@ -2,6 +2,8 @@ package exactlyonce
 
 import (
 	"bytes"
+	"net"
+	"net/netip"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -123,6 +125,38 @@ func TestATransactionThatTimesOutIsNotMistakenForASecondInstance(t *testing.T) {
 	j.wantEachOnce()
 	if !stalled.Load() {
 		t.Error("no transaction was stalled")
+	}
+}
+
+func TestAProducerThatHangsPastItsTimeoutIsReplaced(t *testing.T) {
+	t.Parallel()
+	j, server := newFaultyJob(t, testbroker.Config{})
+	j.cluster.Properties["transaction.timeout.ms"] = "1500"
+	fake := server.Fake()
+	begun := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.AddOffsetsToTxn}, Observe: true, Count: -1})
+	inits := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, TxnID: j.group, Observe: true, Count: -1})
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	port := netip.MustParseAddrPort(silent.Addr().String()).Port()
+
+	// The client waits without limit for a coordinator that it has been told of.
+	var misled atomic.Bool
+	fake.ControlKey(kmsg.FindCoordinator.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if find, _ := request.(*kmsg.FindCoordinatorRequest); find.CoordinatorType != 0 || begun.Hits() == 0 || inits.Hits() > 1 {
+			return nil, nil, false
+		}
+		fake.KeepControl()
+		misled.Store(true)
+		return &kmsg.FindCoordinatorResponse{Version: request.GetVersion(), NodeID: 99, Host: "127.0.0.1", Port: int32(port)}, nil, true
+	})
+	j.feed(300)
+	start(t, j.publish(j.numbers("")))
+	j.wantEachOnce()
+	if !misled.Load() {
+		t.Error("the producer was never misled")
 	}
 }
 
