@@ -61,7 +61,7 @@ func (s Stream[T]) ProcessBatch[U any](size int, maxWait time.Duration, f func(c
 		stage.bulk = &bulk{size: size, maxWait: maxWait, starved: map[*Partition]struct{}{}, call: func(ctx context.Context, jobs []*job) ([]report, error) {
 			return callBulk(ctx, jobs, f)
 		}}
-		new(processor[T, U]).attach(st, stage)
+		passResults(st, stage, new(processor[T, U]))
 		return nil
 	}
 	return Stage[U]{Stream: Stream[U]{n}}
@@ -125,7 +125,7 @@ type cohort struct{ bisected bool }
 
 // fits reports whether j may join the call being gathered.
 func (b *bulk) fits(jobs []*job, j *job) bool {
-	return b != nil && len(jobs) < b.size && j.cohort == jobs[0].cohort
+	return len(jobs) < b.size && j.cohort == jobs[0].cohort
 }
 
 // batchIsDue reports whether the ready jobs should wait no longer for company.

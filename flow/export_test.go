@@ -5,7 +5,7 @@ func KeysRemembered(p Pipeline) int {
 	n := 0
 	for _, st := range p.run.steps {
 		if s := st.stage; s != nil {
-			s.mu.Lock()
+			s.lock()
 			n += len(s.broken) + len(s.queue.lastOfKey)
 			s.mu.Unlock()
 		}

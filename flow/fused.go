@@ -129,11 +129,15 @@ func (s Stream[T]) KeyBy[K comparable](key func(T) K) Stream[T] {
 	hashed := func(v T) Key { return KeyOf(key(v)) }
 	n := fuse("keyby", s.node, key != nil, func(st *step, out *port[T]) func(Scope, T) {
 		return func(scope Scope, v T) {
-			if k, err := apply(hashed, v); err != nil {
+			k, err := apply(hashed, v)
+			if err != nil {
 				st.fail(scope, v, err, 1)
-			} else {
-				out.emit(scope.WithKey(k), v)
+				return
 			}
+			if !scope.rec.has(flagKept) {
+				scope.rec.key = k // no other goroutine has it yet
+			}
+			out.emit(scope.WithKey(k), v)
 		}
 	})
 	n.mistake = errors.Join(n.mistake, keytype.Check[K]())

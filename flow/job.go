@@ -54,6 +54,7 @@ type job struct {
 	state    jobState
 	fate     fate
 	holdsKey bool
+	skipped  bool // its turn came while another had its key
 	ejected  bool
 	load     int32 // what it counts towards the stage's buffer
 	attempts int
@@ -77,8 +78,6 @@ type extras struct {
 	// backoff belongs to whoever judges the current attempt.
 	backoff retry.State
 	due     time.Time
-	// early is the verdict of a sink that confirmed before Send returned.
-	early verdict
 
 	cohort   *cohort
 	failedAt uint64 // how many bulk calls had begun when it first failed
@@ -88,39 +87,6 @@ func (j *job) extend() {
 	if j.extras == nil {
 		j.extras = new(extras)
 	}
-}
-
-// A reusable task can be emptied, to hold another element.
-type reusable interface{ reset() }
-
-// spares are a stage's emptied tasks. They are handed over in bulk, so that taking
-// one needs no lock.
-type spares struct {
-	kept  []reusable // the stage's lock guards it
-	ready []reusable // belongs to the segment of the stage's input
-}
-
-func (s *spares) keep(t task) {
-	if r, ok := t.(reusable); ok && len(s.kept) < defaultBuffer {
-		r.reset()
-		s.kept = append(s.kept, r)
-	}
-}
-
-// restock is called inside the input's segment, with the lock held. Failures come
-// from other segments, so submitting one must not call it.
-func (s *spares) restock() {
-	if len(s.kept) > 0 && len(s.ready) == 0 {
-		s.ready, s.kept = s.kept, s.ready
-	}
-}
-
-// take returns nil if there is none.
-func (s *spares) take() (r reusable) {
-	if last := len(s.ready) - 1; last >= 0 {
-		r, s.ready[last], s.ready = s.ready[last], nil, s.ready[:last]
-	}
-	return r
 }
 
 // jobList holds a stage's jobs in order of arrival.

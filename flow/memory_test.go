@@ -29,7 +29,7 @@ func TestAllocationsForEachElement(t *testing.T) {
 		"stage":            {func(s stream) runner { return s.Do(nothing, flow.Buffer(64)) }, 1},
 		"keyed stage with retries": {func(s stream) runner {
 			return s.KeyBy(func(v int) int { return v % 100 }).Do(nothing, flow.Workers(8), flow.Buffer(64)).RetryWithBackoff(retry.Fixed(time.Second))
-		}, 2},
+		}, 1},
 	} {
 		const elements, setUp = 10_000, 0.05
 		s := tc.build(count(elements))

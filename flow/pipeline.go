@@ -98,7 +98,7 @@ func (p Pipeline) Stages(oldest int) []StageStatus {
 }
 
 func (s *stage) status(oldest int) StageStatus {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	clock := s.step.run.clock
 	now := clock.now()
@@ -150,7 +150,7 @@ func (p Pipeline) Eject(record string) bool {
 }
 
 func (s *stage) eject(record string) (found bool) {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	for j := s.jobs.oldest; j != nil; j = j.newer {
 		if j.state == accepted || j.state == decided {

@@ -166,10 +166,9 @@ func (s Stream[T]) Fallback(f func(context.Context, Failure) (T, error), opts ..
 		stage := newStage(st)
 		awaitEarlierCatchers(st)
 		// Healthy elements queue with the failures, or they would overtake them.
-		p := &processor[T, T]{call: func(_ context.Context, v T) (T, error) { return v, nil }}
-		p.attach(st, stage)
+		out := passInputs(st, stage, &effect[T]{do: func(context.Context, T) error { return nil }})
 		st.catch = func(failure *raised) bool {
-			t := &replacing[T]{replace: f, out: p.out, failure: failure}
+			t := &replacing[T]{replace: f, out: out, failure: failure}
 			t.scope, t.task = failure.scope, t
 			if !st.accepts(failure) {
 				return false

@@ -13,11 +13,13 @@ import (
 // parked; the others hang behind it.
 type scheduler struct {
 	lastOfKey map[Key]*job
-	// Ready jobs run by seq. Most are ready on arrival, and need no sorting.
-	fresh  deque.Deque[*job]
-	late   jobHeap
-	parked jobHeap
-	seq    uint64
+	// Ready jobs run by seq. Most have their key by the time that their turn comes,
+	// and need no sorting: they wait in line, and only the others go to late.
+	line        deque.Deque[*job]
+	readyInLine int
+	late        jobHeap
+	parked      jobHeap
+	seq         uint64
 }
 
 func newScheduler() scheduler {
@@ -28,51 +30,59 @@ func newScheduler() scheduler {
 			return a.due.Before(b.due) || (a.due.Equal(b.due) && a.seq < b.seq)
 		}},
 	}
-	s.fresh.SetBaseCap(1024)
+	s.line.SetBaseCap(1024)
 	return s
 }
 
 // add queues j behind the jobs with its key.
 func (s *scheduler) add(j *job) {
 	s.sendToBack(j)
-	j.holdsKey = true
 	if key := j.scope.key; key != 0 {
 		last := s.lastOfKey[key]
 		s.lastOfKey[key] = j
 		if last != nil {
-			j.holdsKey, last.behind = false, j
+			last.behind = j
 			return
 		}
 	}
-	s.fresh.PushBack(j)
+	j.holdsKey = true
+	s.readyInLine++
 }
 
 func (s *scheduler) sendToBack(j *job) {
 	s.seq++
 	j.seq, j.state = s.seq, queued
+	s.line.PushBack(j)
 }
 
-func (s *scheduler) ready() int { return s.fresh.Len() + s.late.Len() }
+func (s *scheduler) ready() int { return s.readyInLine + len(s.late.jobs) }
 
-// peek returns the ready job whose turn it is, or nil.
+// peek returns the ready job whose turn it is. There must be one.
 func (s *scheduler) peek() *job {
-	switch {
-	case s.late.Len() > 0 && (s.fresh.Len() == 0 || s.late.jobs[0].seq < s.fresh.Front().seq):
+	if s.readyInLine == 0 {
 		return s.late.jobs[0]
-	case s.fresh.Len() > 0:
-		return s.fresh.Front()
 	}
-	return nil
+	j := s.line.Front()
+	for ; !j.holdsKey; j = s.line.Front() {
+		s.line.PopFront().skipped = true
+	}
+	if len(s.late.jobs) > 0 && s.late.jobs[0].seq < j.seq {
+		return s.late.jobs[0]
+	}
+	return j
 }
 
-// take removes the job that peek returned. It keeps its key.
-func (s *scheduler) take(j *job) {
-	if s.late.Len() > 0 && s.late.jobs[0] == j {
+// take removes the job that peek would return. It keeps its key.
+func (s *scheduler) take() *job {
+	j := s.peek()
+	if len(s.late.jobs) > 0 && s.late.jobs[0] == j {
 		heap.Pop(&s.late)
 	} else {
-		s.fresh.PopFront()
+		s.line.PopFront()
+		s.readyInLine--
 	}
 	j.state = running
+	return j
 }
 
 // putBack returns a job that was taken, to the turn that it had.
@@ -85,7 +95,7 @@ func (s *scheduler) putBack(j *job) {
 // storm of retries cannot starve healthy elements.
 func (s *scheduler) requeue(j *job) {
 	s.sendToBack(j)
-	s.fresh.PushBack(j)
+	s.readyInLine++
 }
 
 // park sets aside a job that holds its key until due.
@@ -122,19 +132,27 @@ func (s *scheduler) releaseKey(j *job) {
 	for j.behind = nil; next != nil && next.state == decided; {
 		next = next.behind
 	}
-	if next != nil {
+	switch {
+	case next != nil && next.skipped:
 		next.holdsKey = true
 		s.putBack(next)
-	} else if j.scope.key != 0 {
+	case next != nil:
+		next.holdsKey = true
+		s.readyInLine++
+	case j.scope.key != 0:
 		delete(s.lastOfKey, j.scope.key)
 	}
 }
 
-// sweep forgets the ready and parked jobs that were decided where they stood.
+// sweep forgets the jobs that were decided where they stood.
 func (s *scheduler) sweep() {
-	for range s.fresh.Len() {
-		if j := s.fresh.PopFront(); j.state != decided {
-			s.fresh.PushBack(j)
+	s.readyInLine = 0
+	for range s.line.Len() {
+		if j := s.line.PopFront(); j.state != decided {
+			s.line.PushBack(j)
+			if j.holdsKey {
+				s.readyInLine++
+			}
 		}
 	}
 	for _, h := range []*jobHeap{&s.late, &s.parked} {

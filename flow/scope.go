@@ -34,7 +34,7 @@ type record struct {
 
 	partition *Partition // nil if joined
 	position  int64
-	key       Key // as its source gave it
+	key       Key // that of firstAttempt; fixed once the record is kept
 	origin    any
 	ctx       context.Context
 	joined    *joined

@@ -74,13 +74,9 @@ func (s Stream[T]) To(sink Sink[T], opts ...Option) Stage[T] {
 		if err != nil {
 			return err
 		}
-		p, stage := &processor[T, T]{}, newStage(st)
-		if stage.async = writer.Send != nil; stage.async {
-			p.send, p.keep = writer.Send, func(v T) T { return v }
-		} else {
-			p.call = passing(writer.Write)
-		}
-		p.attach(st, stage)
+		stage := newStage(st)
+		stage.async = writer.Send != nil
+		passInputs(st, stage, &effect[T]{do: writer.Write, send: writer.Send})
 		return nil
 	}
 	return Stage[T]{Stream: Stream[T]{n}}

@@ -120,23 +120,16 @@ func (e *Emitter[T]) Emit(v T) bool {
 	}
 	rec := e.spare
 	if rec == nil {
-		rec = new(valueRecord[T])
-		rec.origin, rec.partition = rec, e.wholePartition()
-		rec.ctx = rec.partition.calls
-		e.spare = rec
+		rec = e.newSpare()
 	}
 	rec.value, rec.position = v, e.emitted
 	e.emitted++
 	scope := Scope{rec: &rec.record}
-	if e.step.run.hooks.Record != nil {
-		e.step.run.observeRecord(scope)
+	if e.step.run.observed || e.segment != nil {
+		e.pass(scope, func() { e.out.emit(scope, v) })
+	} else {
+		e.out.emit(scope, v)
 	}
-
-	e.segment.enter()
-	e.step.beginPass()
-	e.out.emit(scope, v)
-	e.step.endPass()
-	e.segment.leave()
 
 	if rec.flags.Load() != 0 {
 		e.spare = nil
@@ -148,6 +141,26 @@ func (e *Emitter[T]) Emit(v T) bool {
 		e.valve.wait(e.intake)
 	}
 	return e.intake.Err() == nil
+}
+
+func (e *Emitter[T]) newSpare() *valueRecord[T] {
+	rec := new(valueRecord[T])
+	rec.origin, rec.partition = rec, e.wholePartition()
+	rec.ctx = rec.partition.calls
+	e.spare = rec
+	return rec
+}
+
+// pass runs the fused steps on a new record, in their segment and in view of observers.
+func (e *Emitter[T]) pass(scope Scope, steps func()) {
+	if e.step.run.hooks.Record != nil {
+		e.step.run.observeRecord(scope)
+	}
+	e.segment.enter()
+	e.step.beginPass()
+	steps()
+	e.step.endPass()
+	e.segment.leave()
 }
 
 // Fail is Emit for an element that could not be read: it goes to the failure
@@ -193,20 +206,13 @@ func (e *Emitter[T]) Send(p *Partition, m Message[T]) bool {
 		scope.Abandon()
 		return e.intake.Err() == nil
 	}
-	if e.step.run.hooks.Record != nil {
-		e.step.run.observeRecord(scope)
-	}
-
-	e.segment.enter()
-	e.step.beginPass()
-	if m.Err != nil {
-		e.step.fail(scope, m.Value, m.Err, 1)
-	} else {
-		e.out.emit(scope, m.Value)
-	}
-	e.step.endPass()
-	e.segment.leave()
-
+	e.pass(scope, func() {
+		if m.Err != nil {
+			e.step.fail(scope, m.Value, m.Err, 1)
+		} else {
+			e.out.emit(scope, m.Value)
+		}
+	})
 	scope.Release()
 	if !p.ledger.Credited {
 		e.valve.wait(e.intake)

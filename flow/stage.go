@@ -8,7 +8,7 @@ import (
 // A stage runs jobs on workers. mu guards its state and its jobs, and is never
 // held while user code runs. Three kinds of goroutine meet here:
 //
-//   - whoever runs the step before submits jobs, and never waits;
+//   - whoever runs the step before submits jobs, and never waits (inbox.go);
 //   - workers take jobs, attempt them and apply the verdict (worker.go);
 //   - one emitter passes decided jobs on to the steps after.
 type stage struct {
@@ -19,6 +19,9 @@ type stage struct {
 	bulk     *bulk    // nil unless calls take several jobs
 	onFinish []func()
 
+	spares spares
+	inbox  inbox
+
 	mu       sync.Mutex
 	jobs     jobList
 	queue    scheduler
@@ -26,7 +29,6 @@ type stage struct {
 	outbox   []*job
 	load     int
 	pressure pressure
-	spares   spares
 	// broken holds the keys that lost an element to a revocation, each with the
 	// last arrival that may still run: none must get ahead of the redelivery. It
 	// is emptied whenever no partition is being revoked.
@@ -61,7 +63,7 @@ func newStage(st *step) *stage {
 func newSideStage(st *step) *stage {
 	s := &stage{
 		stageConfig: st.node.stage, step: st, queue: newScheduler(), broken: map[Key]uint64{},
-		pressure: pressure{sources: st.sources}, onFinish: []func(){st.run.finishOne},
+		pressure: pressure{sources: st.sources}, spares: newSpares(), onFinish: []func(){st.run.finishOne},
 	}
 	s.work.L, s.emits.L = &s.mu, &s.mu
 	if s.inOrder {
@@ -79,15 +81,34 @@ func (s *stage) await(watchers *[]func()) {
 }
 
 func (s *stage) feederEnded() {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.feeders--
 	s.rouse()
 	s.emits.Signal()
 }
 
-// submit holds j's scope and queues it, unless the stage takes no more.
+// submit holds j's scope and queues it, unless the stage takes no more. It is called
+// inside the segment of the stage's input.
 func (s *stage) submit(j *job) bool {
+	s.weigh(j)
+	if s.inbox.leave(j) {
+		return true
+	}
+	s.lock()
+	defer s.unlock()
+	if !s.accept(j) {
+		return false
+	}
+	// A bulk call's deadline runs from each arrival, so it must see them at once.
+	if room := s.room(); room > 0 && s.bulk == nil && s.staffed() {
+		s.inbox.open(room)
+	}
+	return true
+}
+
+// weigh notes j's load and its time of arrival.
+func (s *stage) weigh(j *job) {
 	rec := j.scope.rec
 	if rec.joined != nil {
 		for _, member := range rec.joined.members {
@@ -103,16 +124,22 @@ func (s *stage) submit(j *job) bool {
 	} else if run.observed {
 		j.arrived = run.clock.coarse()
 	}
+}
 
-	s.mu.Lock()
-	defer s.unlock()
+// room is how much load may wait in the inbox without filling the buffer unseen.
+func (s *stage) room() int { return min(inboxSize, s.buffer-s.load-1) }
+
+func (s *stage) accept(j *job) bool {
 	if s.halted || s.finished {
 		return false
 	}
 	j.scope.Hold()
-	if _, isElement := j.task.(reusable); isElement {
-		s.spares.restock()
-	}
+	s.admit(j)
+	s.rouse()
+	return true
+}
+
+func (s *stage) admit(j *job) {
 	s.jobs.add(j)
 	if s.inOrder {
 		s.lanes.add(j)
@@ -122,17 +149,20 @@ func (s *stage) submit(j *job) bool {
 	}
 	if s.doomed(j) {
 		s.decide(j, verdict{fate: interrupted})
-		return true
+	} else {
+		s.queue.add(j)
 	}
-	s.queue.add(j)
-	s.rouse()
-	return true
 }
 
-// submitFailure is submit for a failure, which a stop lets reach its handler.
+// submitFailure is submit for a failure, which may come from any segment, and which a
+// stop lets reach its handler.
 func (s *stage) submitFailure(j *job) bool {
 	j.scope.rec.mark(flagStarted)
-	if s.submit(j) {
+	s.weigh(j)
+	s.lock()
+	accepted := s.accept(j)
+	s.unlock()
+	if accepted {
 		return true
 	}
 	if j.scope.Revoked() {
@@ -186,13 +216,14 @@ func (s *stage) breakKey(key Key, lastToRun uint64) {
 
 // refuseKey turns away the revoked elements with that key that have yet to arrive.
 func (s *stage) refuseKey(key Key) {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.breakKey(key, s.jobs.arrivals)
 }
 
 // evict decides, oldest first, the waiting jobs for which judge has a verdict.
 func (s *stage) evict(judge func(*job) (verdict, bool)) {
+	s.collect()
 	var holders []*job
 	for j := s.jobs.oldest; j != nil; j = j.newer {
 		if j.state != queued && j.state != parked {
@@ -227,7 +258,7 @@ func (s *stage) partitionChanged(p *Partition) {
 	if !revoked && s.bulk == nil {
 		return
 	}
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	if !revoked {
 		s.bulk.starved[p] = struct{}{}
@@ -245,7 +276,7 @@ func (s *stage) partitionChanged(p *Partition) {
 
 // halt ends the stage without waiting for its running calls.
 func (s *stage) halt() {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.halted = true
 	s.evict(func(*job) (verdict, bool) { return verdict{fate: unwanted}, true })
@@ -259,7 +290,10 @@ func (s *stage) emit() {
 	for {
 		s.mu.Lock()
 		s.retire(batch)
-		clear(batch)
+		s.mu.Unlock()
+		s.recycle(batch)
+
+		s.mu.Lock()
 		for len(s.outbox) == 0 && !s.halted && (s.feeders > 0 || s.jobs.len > 0) {
 			s.emits.Wait()
 		}
@@ -315,16 +349,31 @@ func (s *stage) retire(batch []*job) {
 		}
 		s.jobs.remove(j)
 		s.load -= int(j.load)
-		// Nothing refers to a job that succeeded, unless it was in a bulk call.
-		if j.fate == succeeded && s.bulk == nil {
-			s.spares.keep(j.task)
-		}
 	}
 	if s.load <= s.buffer-s.buffer/4-1 || s.jobs.len < s.minJobs() {
 		s.pressure.set(false)
 	}
 	s.rouse()
 }
+
+// recycle empties a retired batch. Nothing refers to a job that succeeded, unless it
+// was in a bulk call.
+func (s *stage) recycle(batch []*job) {
+	for _, j := range batch {
+		if j.fate == succeeded && s.bulk == nil {
+			s.spares.keep(j)
+		}
+	}
+	clear(batch)
+}
+
+// lock takes mu, for those who must see every job that was submitted.
+func (s *stage) lock() {
+	s.mu.Lock()
+	s.collect()
+}
+
+func (s *stage) collect() { s.inbox.collect(s.admit) }
 
 // unlock releases mu, and disposes of the results that came after the emitter left.
 func (s *stage) unlock() {

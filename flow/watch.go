@@ -52,7 +52,7 @@ func (st *step) endPass() {
 // A watchedCall is a call in an observed run. As a context it is the call's, and
 // Eject can cancel it. Few calls ask for Done, so only those pay for that.
 type watchedCall struct {
-	attemptContext
+	context.Context
 	began time.Duration
 	inner atomic.Pointer[cancelable]
 }
@@ -71,12 +71,12 @@ func newRecord(observed bool) *record {
 	return &both.record
 }
 
-func newWatchedCall(ctx attemptContext, began time.Duration) *watchedCall {
-	c := ctx.scope.rec.spareCall.Swap(nil)
+func newWatchedCall(ctx context.Context, scope Scope, began time.Duration) *watchedCall {
+	c := scope.rec.spareCall.Swap(nil)
 	if c == nil {
 		c = new(watchedCall)
 	}
-	c.attemptContext, c.began = ctx, began
+	c.Context, c.began = ctx, began
 	return c
 }
 
@@ -105,7 +105,7 @@ var cancelledUnseen = func() *cancelable {
 
 func (c *watchedCall) Done() <-chan struct{} {
 	if c.inner.Load() == nil {
-		ctx, cancel := context.WithCancel(&c.attemptContext)
+		ctx, cancel := context.WithCancel(c.Context)
 		if !c.inner.CompareAndSwap(nil, &cancelable{ctx, cancel}) {
 			cancel()
 		}
@@ -129,7 +129,7 @@ func (c *watchedCall) Value(key any) any {
 	if inner := c.inner.Load(); inner != nil && inner != cancelledUnseen {
 		return inner.Value(key)
 	}
-	return c.attemptContext.Value(key)
+	return c.Context.Value(key)
 }
 
 func (c *watchedCall) cancel() {

@@ -3,14 +3,13 @@ package flow
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 )
 
 // rouse sends a worker to the queue if there is something to take. Each worker
 // that takes a job rouses the next, so a burst wakes no more than it needs.
 func (s *stage) rouse() {
-	if s.rousing || (s.idle == 0 && s.hired == s.workers) || !s.runnable() {
+	if s.staffed() || !s.runnable() {
 		return
 	}
 	s.rousing = true
@@ -22,8 +21,17 @@ func (s *stage) rouse() {
 	s.step.run.spawn(s.step.name, s.serve)
 }
 
+// staffed reports whether a job that arrived now would rouse no one: a worker is on
+// its way to the queue, or all are busy and will come back to it.
+func (s *stage) staffed() bool { return s.rousing || (s.idle == 0 && s.hired == s.workers) }
+
+// runnable reports whether a worker has something to take. If not, the inbox is closed.
 func (s *stage) runnable() bool {
-	if s.halted || s.queue.ready() == 0 || !s.gateUntil.IsZero() {
+	gated := !s.gateUntil.IsZero()
+	if gated || s.queue.ready() == 0 {
+		s.collect()
+	}
+	if s.halted || gated || s.queue.ready() == 0 {
 		return false
 	}
 	return s.bulk == nil || s.batchIsDue()
@@ -36,11 +44,14 @@ func (s *stage) serve() {
 	defer s.unlockUnlessExiting(&jobs)
 	s.rousing = false
 	for !s.finished && !s.halted {
-		if jobs = s.take(jobs[:0]); len(jobs) == 0 {
+		if !s.runnable() {
 			s.idle++
 			s.work.Wait()
 			s.idle--
 			s.rousing = false
+			continue
+		}
+		if jobs = s.take(jobs[:0]); len(jobs) == 0 {
 			continue
 		}
 		s.rouse()
@@ -64,16 +75,12 @@ func (s *stage) unlockUnlessExiting(jobs *[]*job) {
 
 // take appends the jobs of the next call.
 func (s *stage) take(jobs []*job) []*job {
-	if !s.runnable() {
-		return jobs
-	}
-	for j := s.queue.peek(); j != nil && (len(jobs) == 0 || s.bulk.fits(jobs, j)); j = s.queue.peek() {
-		s.queue.take(j)
-		if s.doomed(j) {
+	for s.queue.ready() > 0 && (len(jobs) == 0 || s.bulk != nil && s.bulk.fits(jobs, s.queue.peek())) {
+		if j := s.queue.take(); s.doomed(j) {
 			s.decide(j, verdict{fate: interrupted})
-			continue
+		} else {
+			jobs = append(jobs, j)
 		}
-		jobs = append(jobs, j)
 	}
 	return jobs
 }
@@ -131,26 +138,18 @@ func (s *stage) attempt(j *job, granted passes) {
 
 	ctx, done := s.step.run.observeAttempt(ctx, s.step.name)
 	heard := audience{granted, began, done}
-	var v verdict
 	if s.async {
-		v = s.send(ctx, j, func(err error, wasAccepted bool) verdict {
-			// Acceptance freed the key, so to offer an element again would reorder it.
-			isExcused := s.report(j.scope, err, heard) && (!wasAccepted || s.step.catches)
-			return s.judge(j, attempt, err, isExcused)
-		})
-	} else {
-		err := call(ctx, j.task, nil)
-		v = s.judge(j, attempt, err, s.report(j.scope, err, heard))
+		s.send(ctx, &delivery{stage: s, job: j, attempt: attempt, heard: heard})
+		return
 	}
-	if watched != nil && s.interruptible() {
+	err := call(ctx, j.task, nil)
+	v := s.judge(j, attempt, err, s.report(j.scope, err, heard))
+	if watched != nil {
 		watched.cancel()
 	}
 	release()
 
 	s.mu.Lock()
-	if v.fate == pending && j.extras != nil {
-		v, j.early = j.early, verdict{}
-	}
 	s.apply(j, v)
 }
 
@@ -166,16 +165,18 @@ func (s *stage) begin(j *job, scope Scope) (context.Context, context.CancelFunc)
 	if s.timeout > 0 {
 		ctx, release = context.WithTimeout(ctx, s.timeout)
 	}
+	if j.attempts == 1 && s.timeout == 0 && scope.key == scope.rec.key {
+		ctx = (*firstAttempt)(scope.rec)
+	} else {
+		ctx = &attemptContext{ctx, scope, j.attempts}
+	}
 	run := s.step.run
 	if !run.observed || s.async {
-		if j.attempts == 1 && s.timeout == 0 && scope.key == scope.rec.key {
-			return (*firstAttempt)(scope.rec), release
-		}
-		return &attemptContext{ctx, scope, j.attempts}, release
+		return ctx, release
 	}
-	j.call = newWatchedCall(attemptContext{ctx, scope, j.attempts}, run.clock.now())
+	j.call = newWatchedCall(ctx, scope, run.clock.now())
 	if !s.interruptible() {
-		return &j.call.attemptContext, release
+		return ctx, release
 	}
 	if j.ejected { // while it was at the gates, with no call to cancel
 		j.call.cancel()
@@ -193,30 +194,6 @@ func (s *stage) count(j *job) {
 	if s.retries && s.async {
 		j.extend() // the confirmation is judged beside the worker
 	}
-}
-
-// send offers j to an asynchronous sink. If the sink accepts, the verdict is pending.
-func (s *stage) send(ctx context.Context, j *job, judge func(err error, wasAccepted bool) verdict) verdict {
-	var answered atomic.Bool
-	err := call(ctx, j.task, func(err error) {
-		if answered.Swap(true) {
-			return
-		}
-		v := judge(err, true)
-		s.mu.Lock()
-		defer s.unlock()
-		if j.state == running {
-			j.extend()
-			j.early = v
-			return
-		}
-		s.apply(j, v)
-		s.rouse()
-	})
-	if err == nil || answered.Swap(true) {
-		return verdict{fate: pending}
-	}
-	return judge(err, false)
 }
 
 // report tells gates and observers how a call ended, and whether a gate excuses it.
@@ -317,6 +294,7 @@ func (s *stage) tryAgain(j *job, v verdict, now time.Time) {
 	}
 	if v.fate == excused {
 		j.attempts--
+		s.collect() // or repeats could keep new jobs from their turn
 		s.queue.requeue(j)
 		return
 	}
@@ -338,7 +316,7 @@ func (s *stage) setAlarm(at time.Time) {
 }
 
 func (s *stage) ring() {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	now := time.Now()
 	s.alarmAt = time.Time{}

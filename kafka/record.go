@@ -12,16 +12,18 @@ import (
 // Record is one Kafka record. A nil Key or Value is Kafka's null, which differs
 // from an empty one.
 type Record struct {
+	_         struct{} // not last, where it would take room
 	Topic     string
 	Partition int32
-	Offset    int64
-	Key       []byte
-	Value     []byte
+	// TimestampType tells who set Timestamp.
+	TimestampType TimestampType
+	Offset        int64
+	Key           []byte
+	Value         []byte
 	// Headers are in wire order, and a name may repeat.
 	Headers []Header
 	// Timestamp has millisecond precision, and is zero if the record has none.
-	Timestamp     time.Time
-	TimestampType TimestampType
+	Timestamp time.Time
 	// Group is the consumer group that read the record. Sinks ignore it.
 	Group string
 	// Delivery is 1 for a record read from its own topic, 2 from the first retry
@@ -31,8 +33,6 @@ type Record struct {
 	// EarlierAttempts counts the attempts of earlier deliveries; add flow.Attempt
 	// for the total. Sinks ignore it.
 	EarlierAttempts int
-
-	_ struct{}
 }
 
 // Header is one record header. A nil Value differs from an empty one.

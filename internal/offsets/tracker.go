@@ -21,6 +21,7 @@ type Tracker struct {
 	// held are the unsettled records, and the settled ones not yet swept or
 	// waiting for an earlier record with their key. Offsets ascend.
 	held    []entry
+	room    []entry            // the array that held lies in
 	aliases map[int64][]uint64 // further keys of held records
 	pins    map[int64]int
 	// inherited is what the last owner finished at or beyond next.
@@ -49,6 +50,7 @@ func NewTracker(from Notes) *Tracker {
 func (t *Tracker) Clone() *Tracker {
 	clone := *t
 	clone.held, clone.aliases, clone.pins = slices.Clone(t.held), maps.Clone(t.aliases), maps.Clone(t.pins)
+	clone.room = nil
 	return &clone
 }
 
@@ -64,10 +66,23 @@ func (t *Tracker) Track(offset int64, key uint64, bytes int, since time.Time) bo
 	if finished {
 		return false
 	}
+	if len(t.held) == cap(t.held) {
+		t.makeRoom()
+	}
 	t.held = append(t.held, entry{offset: offset, key: key, bytes: int32(bytes), since: since.UnixMilli()})
 	t.unsettled++
 	t.bytes += bytes
 	return true
+}
+
+// makeRoom moves held, which creeps to the end of its array as records settle, to the
+// start of one with room to spare. The old one serves unless it is far too long.
+func (t *Tracker) makeRoom() {
+	const small = 2048
+	if n := len(t.held); len(t.room) <= n+n/4 || len(t.room) > max(small, 16*n) {
+		t.room = make([]entry, max(16, n+n/2))
+	}
+	t.held = t.room[:copy(t.room, t.held)]
 }
 
 // Advance notes that there is nothing more to process before offset.

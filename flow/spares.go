@@ -1,0 +1,56 @@
+package flow
+
+// A stage keeps at most spareChains chains of chainLength emptied jobs.
+const (
+	chainLength = 64
+	spareChains = 2 * defaultBuffer / chainLength
+)
+
+// A reusable task can be emptied, to hold another element.
+type reusable interface{ reset() }
+
+// spares carry emptied jobs from a stage's emitter back to the step before it. They
+// travel in chains, linked by behind, so that most cost no synchronisation.
+type spares struct {
+	chains chan *job
+
+	// The emitter owns these.
+	filling *job
+	length  int
+
+	_     cacheLinePad
+	ready *job // belongs to the segment of the stage's input
+}
+
+func newSpares() spares { return spares{chains: make(chan *job, spareChains)} }
+
+// keep takes a job to which nothing refers any more.
+func (s *spares) keep(j *job) {
+	r, ok := j.task.(reusable)
+	if !ok {
+		return
+	}
+	r.reset()
+	j.behind, s.filling = s.filling, j
+	if s.length++; s.length == chainLength {
+		select {
+		case s.chains <- s.filling:
+		default:
+		}
+		s.filling, s.length = nil, 0
+	}
+}
+
+// take returns the task of an emptied job, or nil if there is none.
+func (s *spares) take() task {
+	if s.ready == nil {
+		select {
+		case s.ready = <-s.chains:
+		default:
+			return nil
+		}
+	}
+	j := s.ready
+	s.ready, j.behind = j.behind, nil
+	return j.task
+}
