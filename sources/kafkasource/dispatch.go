@@ -2,6 +2,7 @@ package kafkasource
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -11,16 +12,22 @@ import (
 	"github.com/eddy/eddy/kafka"
 )
 
+// longestSpare keeps a queue that was long once from taking its memory for good.
+const longestSpare = 16 * burst
+
 // dispatch sends arrivals down the pipeline, until no more are wanted or a backfill
-// has none left. The poller wakes it at every turn, also when a pause has ended.
+// has none left. The poller wakes it at every turn at which the board has something for it.
 func (m *member) dispatch() {
 	var batch, spare []arrival
 	alarm := time.NewTimer(time.Hour)
 	defer alarm.Stop()
-	for m.reading.Err() == nil {
+	for sent := 0; m.reading.Err() == nil; {
 		if len(batch) == 0 {
 			var next time.Time
 			var finished bool
+			if cap(spare) > longestSpare {
+				spare = nil
+			}
 			batch, next, finished = m.board.take(spare[:0], m.held())
 			if spare = batch; finished {
 				return
@@ -33,6 +40,9 @@ func (m *member) dispatch() {
 		m.announce(m.board.takeNotices())
 
 		if len(batch) == 0 || m.held() {
+			if len(batch) > 0 {
+				alarm.Reset(idlePoll) // nothing tells of the end of a pause
+			}
 			select {
 			case <-m.board.work:
 			case <-alarm.C:
@@ -44,7 +54,20 @@ func (m *member) dispatch() {
 				return
 			}
 			batch[0], batch = arrival{}, batch[1:]
+			// Where cores are few, this lets the stages take each burst while it is in the cache.
+			if sent++; sent%burst == 0 {
+				runtime.Gosched()
+			}
 		}
+	}
+}
+
+// wakeDispatcher spares an idle source the cost of waking a goroutine for nothing.
+func (b *board) wakeDispatcher() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.queue) > 0 || len(b.waiting) > 0 || len(b.notices) > 0 || b.finished {
+		b.work.raise()
 	}
 }
 

@@ -103,6 +103,9 @@ func (p *poller) review() {
 		case !v.pause && v.paused:
 			resume = append(resume, v.lane)
 		}
+		if v.pause || v.unsettled > 0 {
+			p.stirred = p.reviewed
+		}
 		v.atEOF = v.atEOF && !v.pause
 		v.partition.SetStarved(v.owed)
 		v.partition.SetCaughtUp(v.atEOF && v.unsettled == 0)

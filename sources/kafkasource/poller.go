@@ -19,6 +19,9 @@ const (
 	burst = 256
 	// The poller looks at pauses and credit at least this often.
 	idlePoll, busyPoll = 100 * time.Millisecond, 10 * time.Millisecond
+	// Once it has had nothing to do for this long, it looks only this often: each
+	// look wakes the runtime, which is most of what an idle source costs.
+	dormantPoll = 400 * time.Millisecond
 )
 
 // A poller turns the client's events into arrivals. Its own fields need no lock.
@@ -26,6 +29,7 @@ type poller struct {
 	*member
 	now                       time.Time
 	reviewed, swept, lingered time.Time
+	stirred                   time.Time // when it last had an event, a paused lane or an unsettled record
 	// eager is true while something may soon need the poller's attention.
 	eager    bool
 	current  *subscription
@@ -36,23 +40,32 @@ type poller struct {
 func (p *poller) run() {
 	for p.open.Err() == nil {
 		p.resubscribe()
-		wait := idlePoll
-		if p.eager {
-			wait = busyPoll
+		event := p.consumer.Poll(int(p.patience().Milliseconds()))
+		if p.now = time.Now(); event != nil {
+			p.stirred = p.now
 		}
-		event := p.consumer.Poll(int(wait.Milliseconds()))
-		p.now = time.Now()
 		for polled := 1; event != nil; polled++ {
 			if p.handle(event); polled == burst {
 				break
 			}
 			event = p.consumer.Poll(0)
 		}
-		p.board.work.raise()
+		p.board.wakeDispatcher()
 		if p.now.Sub(p.reviewed) >= busyPoll {
 			p.review()
 		}
 	}
+}
+
+// patience is how long the next poll may wait. A record ends it at once.
+func (p *poller) patience() time.Duration {
+	switch {
+	case p.eager:
+		return busyPoll
+	case p.now.Sub(p.stirred) < dormantPoll || len(p.board.lanes) == 0:
+		return idlePoll
+	}
+	return dormantPoll
 }
 
 func (p *poller) resubscribe() {
