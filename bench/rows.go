@@ -225,7 +225,7 @@ func idleRow() row {
 
 func flatRow() row {
 	times := func(name string, records, keys, partitions int) contestant {
-		return enter(name, "eddy", work.Job{Records: 200_000 * records, Keys: 10_000 * keys, Partitions: 6 * partitions, Workers: 8})
+		return enter(name, "eddy", work.Job{Records: 500_000 * records, Keys: 10_000 * keys, Partitions: 6 * partitions, Workers: 8})
 	}
 	r := row{
 		name: "flat", about: "Consume through 8 workers, with 10,000 keys on 6 partitions, and at ten times each size.",

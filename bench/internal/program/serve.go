@@ -136,7 +136,7 @@ func startProfile(prefix string) (end func() error, err error) {
 	if prefix == "" {
 		return func() error { return nil }, nil
 	}
-	runtime.MemProfileRate = 16 << 10
+	runtime.MemProfileRate = 128 << 10
 	cpu, err := os.Create(prefix + ".cpu.prof")
 	if err != nil {
 		return nil, err

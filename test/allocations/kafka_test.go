@@ -1,0 +1,105 @@
+package allocations
+
+import (
+	"context"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testkit"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/kafka/kafkatest"
+	"github.com/eddy/eddy/retry"
+	"github.com/eddy/eddy/sinks/kafkasink"
+	"github.com/eddy/eddy/sources/kafkasource"
+)
+
+const (
+	records = 3000
+	// inFlight keeps the records that a run must make room for few beside those that it reads.
+	inFlight = 300
+)
+
+func TestAllocationsForEachRecord(t *testing.T) {
+	b := kafkatest.New(t)
+	in, out := b.Topic("in", 2), b.Topic("out", 2)
+	var input []kafka.Record
+	for i := range records {
+		input = append(input, kafka.Record{Key: []byte(strconv.Itoa(1e15 + i)), Value: make([]byte, 100)})
+	}
+	b.Produce(in, input...)
+	source := func(opts ...kafkasource.Option) flow.Stream[kafka.Record] {
+		opts = append(opts, kafkasource.StopAtEnd(), kafkasource.Credit(inFlight, 1<<20))
+		return kafkasource.New(b.QuickGroupCluster(), b.Name("group"), []string{in}, opts...)
+	}
+	nothing := func(context.Context, kafka.Record) error { return nil }
+	sink := kafkasink.New(b.Cluster(), out)
+
+	for name, tc := range map[string]struct {
+		pipeline testkit.Runner
+		want     int64
+	}{
+		// Its scope, its origin, and the steps' copy of its bytes.
+		"source": {source(), 3},
+		"stage":  {source().Do(nothing, flow.Workers(8)).RetryWithBackoff(retry.Fixed(time.Second)), 3},
+		// The write, the delivery, and its confirm function.
+		"sink": {source().To(sink), 6},
+		// The staged key and value, the output, its record's slot and the slot's list.
+		"exactly-once": {source(kafkasource.ExactlyOnce(b.Name("id"))).To(sink), 11},
+	} {
+		got := allocationsForEach(func() {
+			if err := tc.pipeline.Run(t.Context(), testkit.Quiet); err != nil {
+				t.Fatal(err)
+			}
+		})
+		if got != tc.want {
+			t.Errorf("%s: %d allocations for each record, want %d", name, got, tc.want)
+		}
+	}
+}
+
+// allocationsForEach counts eddy's own allocations, and not those of the client or the
+// broker. Each site's share is rounded, which leaves out what a run or a commit costs.
+func allocationsForEach(work func()) (n int64) {
+	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
+	runtime.MemProfileRate = 1
+	before := allocationsBySite()
+	work()
+	for site, count := range allocationsBySite() {
+		n += (count - before[site] + records/2) / records
+	}
+	return n
+}
+
+func allocationsBySite() map[[32]uintptr]int64 {
+	runtime.GC() // which brings the profile up to date
+	var sites []runtime.MemProfileRecord
+	for size, ok := runtime.MemProfile(nil, true); !ok; {
+		sites = make([]runtime.MemProfileRecord, size+100)
+		size, ok = runtime.MemProfile(sites, true)
+		sites = sites[:min(size, len(sites))]
+	}
+	counts := map[[32]uintptr]int64{}
+	for _, site := range sites {
+		if isOurs(site.Stack()) {
+			counts[site.Stack0] += site.AllocObjects
+		}
+	}
+	return counts
+}
+
+// isOurs reports whether the first caller outside the standard library is the product.
+func isOurs(stack []uintptr) bool {
+	for frames, more := runtime.CallersFrames(stack), true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		if host, _, found := strings.Cut(frame.Function, "/"); found && strings.Contains(host, ".") {
+			inside, ours := strings.CutPrefix(frame.Function, "github.com/eddy/eddy/")
+			return ours && !strings.HasPrefix(inside, "test/")
+		}
+	}
+	return false
+}
