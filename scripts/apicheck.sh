@@ -14,9 +14,6 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 module=$(go list -m)
 git archive --prefix=base/ "$base" | tar -x -C "$work"
-# With paths trimmed, the two trees share the build cache.
-GOFLAGS="$(go env GOFLAGS) -trimpath"
-export GOFLAGS
 (cd "$work/base" && "$apidiff" -m -w "$work/base.api" "$module")
 "$apidiff" -m -w "$work/new.api" "$module"
 
