@@ -112,7 +112,7 @@ func (p *Producer) abandon(returned <-chan error) {
 	hung := p.client
 	p.setClient(nil)
 	go func() {
-		<-returned
+		<-returned //nolint:errcheck // its transaction is given up
 		hung.Close()
 	}()
 }

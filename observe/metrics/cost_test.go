@@ -32,14 +32,17 @@ func (confirming) Open(context.Context, flow.Env) (flow.Writer[int], error) {
 	return flow.Writer[int]{Send: func(_ context.Context, _ int, confirm func(error)) error { confirm(nil); return nil }}, nil
 }
 
+// A stage allocates as many jobs as its queue ever holds, which depends on timing.
+var shortQueue = flow.Buffer(64)
+
 var shapes = map[string]func(n int) testkit.Runner{
 	"in memory": func(n int) testkit.Runner { return flow.Of(make([]struct{}, n)...) },
 	"fused":     func(n int) testkit.Runner { return flow.From(numbers(n)).Map(func(v int) int { return v }) },
 	"stage and sink": func(n int) testkit.Runner {
-		return flow.From(numbers(n)).Do(func(context.Context, int) error { return nil }).To(confirming{})
+		return flow.From(numbers(n)).Do(func(context.Context, int) error { return nil }, shortQueue).To(confirming{}, shortQueue)
 	},
 	"stage": func(n int) testkit.Runner {
-		return flow.From(numbers(n)).Do(func(ctx context.Context, _ int) error { return ctx.Err() }).OnErrorResume(flow.Skip())
+		return flow.From(numbers(n)).Do(func(ctx context.Context, _ int) error { return ctx.Err() }, shortQueue).OnErrorResume(flow.Skip())
 	},
 }
 
