@@ -26,7 +26,8 @@ const (
 //
 // It returns nil only if the sources ended and every element was dealt with.
 // After ctx ends and the pipeline has stopped cleanly, it returns ctx.Err(), and
-// has left no goroutine behind. No other error matches a context error.
+// has left no goroutine behind, other than those of a Kafka client that has hung.
+// No other error matches a context error.
 func (s Stream[T]) Run(ctx context.Context, opts ...RunOption) error {
 	config, err := newRunConfig(opts)
 	if err != nil {

@@ -3,12 +3,11 @@
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)-$(GOTOOLCHAIN)/apidiff
 
-# A release is a commit that changes the file VERSION.
-BASE    ?= $(shell git log -1 --format=%h -- VERSION)
+BASE    ?=
 VERSION ?= $(shell cat VERSION)
 
 apicheck: $(APIDIFF) ## Fail if the exported API breaks that of the commit BASE (default: the last release)
-	scripts/apicheck.sh $(APIDIFF) '$(BASE)'
+	scripts/apicheck.sh $(APIDIFF) $(BASE)
 
 $(APIDIFF):
 	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)

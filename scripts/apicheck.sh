@@ -3,8 +3,23 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-apidiff=${1:?usage: apicheck.sh APIDIFF COMMIT}
-base=${2:?usage: apicheck.sh APIDIFF COMMIT}
+# A release is a commit that changes the file VERSION. One that is checked out is held to the release before it.
+last_release() {
+	if [[ $(git rev-parse --is-shallow-repository 2>/dev/null) != false ]]; then
+		echo "apicheck.sh: finding the last release needs the whole history; fetch it, or name a commit with BASE=" >&2
+		exit 2
+	fi
+	local before
+	before=$(git log -1 --format=%h HEAD^ -- VERSION)
+	if [[ $(git show "$before:VERSION") == v0.0.0 ]]; then
+		git log -1 --format=%h -- VERSION # nothing was released before
+	else
+		echo "$before"
+	fi
+}
+
+apidiff=${1:?usage: apicheck.sh APIDIFF [COMMIT]}
+base=${2:-$(last_release)}
 if ! git rev-parse --quiet --verify "$base^{commit}" >/dev/null; then
 	echo "apicheck.sh: $base is no commit of this clone; fetch it, or name another with BASE=" >&2
 	exit 2
