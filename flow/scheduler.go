@@ -55,7 +55,7 @@ func (s *scheduler) sendToBack(j *job) {
 	s.line.PushBack(j)
 }
 
-func (s *scheduler) ready() int { return s.readyInLine + len(s.late.jobs) }
+func (s *scheduler) ready() int { return s.readyInLine + s.late.Len() }
 
 // peek returns the ready job whose turn it is. There must be one.
 func (s *scheduler) peek() *job {
@@ -66,7 +66,7 @@ func (s *scheduler) peek() *job {
 	for ; !j.holdsKey; j = s.line.Front() {
 		s.line.PopFront().skipped = true
 	}
-	if len(s.late.jobs) > 0 && s.late.jobs[0].seq < j.seq {
+	if s.late.Len() > 0 && s.late.jobs[0].seq < j.seq {
 		return s.late.jobs[0]
 	}
 	return j
@@ -75,7 +75,7 @@ func (s *scheduler) peek() *job {
 // take removes the job that peek would return. It keeps its key.
 func (s *scheduler) take() *job {
 	j := s.peek()
-	if len(s.late.jobs) > 0 && s.late.jobs[0] == j {
+	if s.late.Len() > 0 && s.late.jobs[0] == j {
 		heap.Pop(&s.late)
 	} else {
 		s.line.PopFront()
@@ -132,15 +132,16 @@ func (s *scheduler) releaseKey(j *job) {
 	for j.behind = nil; next != nil && next.state == decided; {
 		next = next.behind
 	}
-	switch {
-	case next != nil && next.skipped:
-		next.holdsKey = true
+	if next == nil {
+		if j.scope.key != 0 {
+			delete(s.lastOfKey, j.scope.key)
+		}
+		return
+	}
+	if next.holdsKey = true; next.skipped {
 		s.putBack(next)
-	case next != nil:
-		next.holdsKey = true
+	} else {
 		s.readyInLine++
-	case j.scope.key != 0:
-		delete(s.lastOfKey, j.scope.key)
 	}
 }
 

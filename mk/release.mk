@@ -3,7 +3,6 @@
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)-$(GOTOOLCHAIN)/apidiff
 
-BASE    ?=
 VERSION ?= $(shell cat VERSION)
 
 apicheck: $(APIDIFF) ## Fail if the exported API breaks that of the commit BASE (default: the last release)
