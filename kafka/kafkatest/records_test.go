@@ -11,7 +11,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/eddy/eddy/internal/testbroker"
 	"github.com/eddy/eddy/internal/testkit"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
@@ -155,6 +158,32 @@ func TestDeadLetterTopicMatchesItsOrigin(t *testing.T) {
 	}
 	if other := broker.Topic("orders", 1); other == topic {
 		t.Errorf("two topics are named %q", topic)
+	}
+}
+
+func TestDeleteTopicWaitsUntilTheBrokerHasLearnedOfIt(t *testing.T) {
+	t.Parallel()
+	server := testbroker.New(t, testbroker.Config{})
+	broker, fake := kafkatest.Attach(t, server.Cluster()), server.Fake()
+	topic := broker.Topic("orders", 1)
+	// This answer is what a second deletion gets, and it leaves the topic listed.
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DeleteTopics}, Err: kerr.UnknownTopicOrPartition})
+	looks := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: topic, Observe: true, Count: -1})
+
+	ctx, returned := context.WithCancel(t.Context())
+	var err error
+	go func() {
+		defer returned()
+		err = broker.Client().DeleteTopic(ctx, topic)
+	}()
+	if looks.Wait(ctx, 10) != nil {
+		t.Fatalf("it returned %v while the topic was listed", err)
+	}
+	if err := fake.DeleteTopic(topic); err != nil {
+		t.Fatal(err)
+	}
+	if <-ctx.Done(); err != nil {
+		t.Fatal(err)
 	}
 }
 

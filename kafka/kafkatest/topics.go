@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // A TopicOption changes a new topic, which by default takes the broker's settings.
@@ -38,16 +40,40 @@ func (c *Client) CreateTopic(ctx context.Context, topic string, partitions int32
 	return err
 }
 
-// DeleteTopic deletes a topic. It does nothing if there is none.
+// DeleteTopic deletes a topic and waits until no broker lists it. It does nothing if there is none.
 func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
-	_, err := poll(ctx, fmt.Sprintf("delete topic %q", topic), func() (kadm.DeleteTopicResponse, error) {
+	what := fmt.Sprintf("delete topic %q", topic)
+	if _, err := poll(ctx, what, func() (kadm.DeleteTopicResponse, error) {
 		response, err := c.admin.DeleteTopic(ctx, topic)
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
 			err = nil
 		}
 		return response, err
-	})
+	}); err != nil {
+		return err
+	}
+	// Kafka answers once its controller has deleted the topic; the brokers learn of it later.
+	_, err := poll(ctx, what, func() (struct{}, error) { return struct{}{}, c.checkUnlisted(ctx, topic) })
 	return err
+}
+
+func (c *Client) checkUnlisted(ctx context.Context, topic string) error {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	cluster, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	for _, broker := range cluster.Brokers {
+		view, err := request.RequestWith(ctx, c.client.Broker(int(broker.NodeID)))
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(view.Topics, func(t kmsg.MetadataResponseTopic) bool { return len(t.Partitions) > 0 }) {
+			return fmt.Errorf("broker %d still lists it", broker.NodeID)
+		}
+	}
+	return nil
 }
 
 // EndOffsets returns, indexed by partition, the offset that the next record will get.

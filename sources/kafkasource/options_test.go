@@ -5,11 +5,17 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/testbroker"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 	"github.com/eddy/eddy/sinks/kafkasink"
@@ -104,6 +110,56 @@ func TestAPatternMayMatchNothingAtFirst(t *testing.T) {
 	r.CreateTopic(later, 1)
 	r.ProduceValues(later, "1")
 	m.waitDone(1)
+}
+
+// listedButGone creates a topic that a list of all topics shows, and a question by name does not.
+func (r *rig) listedButGone(topic string) *kfake.FaultHandle {
+	r.CreateTopic(topic, 1)
+	return r.server.Fake().Fault(kfake.Fault{
+		Keys: []kmsg.Key{kmsg.Metadata}, Topic: topic, Err: kerr.UnknownTopicOrPartition, Count: -1,
+		When: func(request kmsg.Request) bool {
+			metadata, ok := request.(*kmsg.MetadataRequest)
+			return ok && len(metadata.Topics) > 0
+		},
+	})
+}
+
+func TestAMatchedTopicThatIsBeingDeletedIsPassedOver(t *testing.T) {
+	t.Parallel()
+	everything := kafkasource.Matching(regexp.MustCompile("^orders"))
+	for name, opts := range map[string][]kafkasource.Option{
+		"plain":    {everything},
+		"creating": {everything, kafkasource.CreateTopics(), kafkasource.RetryTopics(time.Second)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newEmbeddedRig(t, 1, testbroker.Config{})
+			r.write(0, "a")
+			gone := r.topic + ".gone"
+			r.listedButGone(gone)
+			wantOffsets(t, r.rest(opts...), 0, 0)
+			if r.server.Fake().TopicInfo(gone+"."+r.group+".retry-0") != nil {
+				t.Error("a retry topic was created for it")
+			}
+		})
+	}
+	t.Run("beside a missing one", func(t *testing.T) {
+		r := newEmbeddedRig(t, 1, testbroker.Config{})
+		r.listedButGone("orders.gone")
+		r.topic = "orders.named"
+		wantError(t, r.join(accept, everything).wait(), "topic orders.named does not exist")
+	})
+	t.Run("while running", func(t *testing.T) {
+		r := newEmbeddedRig(t, 1, testbroker.Config{}).set("topic.metadata.refresh.interval.ms=200")
+		deleting := r.listedButGone("orders.gone")
+		m := r.join(accept, everything)
+		m.waitOwning(1)
+		m.idle()
+		if strings.Contains(m.log.String(), "does not exist") {
+			t.Error("it warned of the topic")
+		}
+		deleting.Remove()
+		m.waitOwning(2)
+	})
 }
 
 func TestDeadLettersNeverFeedTheirOwnSource(t *testing.T) {

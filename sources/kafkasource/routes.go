@@ -40,6 +40,18 @@ func (s subscription) mainTopics() []string {
 	return slices.DeleteFunc(s.topics(), func(topic string) bool { return s[topic].isRetry() })
 }
 
+func (s subscription) has(topic string) bool {
+	_, ok := s[topic]
+	return ok
+}
+
+// without returns a copy that lacks some main topics, and their retry topics.
+func (s subscription) without(dropped func(main string) bool) subscription {
+	rest := maps.Clone(s)
+	maps.DeleteFunc(rest, func(_ string, r route) bool { return dropped(r.main) })
+	return rest
+}
+
 var reservedName = regexp.MustCompile(`^__|(\.DLQ|\.DLT|-dlt|\.replay-log|\.retry-\d+|-retry(-\d+){0,2})$`)
 
 func (r routes) selects(topic string) bool {

@@ -43,7 +43,7 @@ func (s source) Open(ctx context.Context, out *flow.Emitter[kafka.Record]) (flow
 	m := newMember(s.cluster, routes{s.group, s.topics, settings}, out)
 	subscribed, err := m.discover(ctx)
 	if err == nil {
-		err = m.ensure(ctx, subscribed)
+		subscribed, err = m.ensure(ctx, subscribed)
 	}
 	if err == nil && settings.stopAtEnd {
 		m.ends, err = m.findEnds(ctx, subscribed)
@@ -60,10 +60,7 @@ func (s source) Open(ctx context.Context, out *flow.Emitter[kafka.Record]) (flow
 
 	info := &link.Source{
 		Cluster: s.cluster, Group: s.group, Topics: subscribed.mainTopics(), RetryTiers: m.tiers,
-		Reads: func(topic string) bool {
-			_, ok := (*m.subscribed.Load())[topic]
-			return ok || m.selects(topic)
-		},
+		Reads:  func(topic string) bool { return m.subscribed.Load().has(topic) || m.selects(topic) },
 		Status: m.status, Hold: m.heldByOperator.Store,
 	}
 	if settings.exactlyOnce() {
@@ -84,19 +81,26 @@ func (m *member) discover(ctx context.Context) (subscription, error) {
 	return m.subscribe(existing)
 }
 
-// ensure checks that the subscription's topics exist, or creates them if it may.
-func (m *member) ensure(ctx context.Context, s subscription) error {
+// ensure checks that the subscription's topics exist, or creates them if it may. It returns
+// the subscription, also with an error, less the matched topics that are gone since they were listed.
+func (m *member) ensure(ctx context.Context, s subscription) (subscription, error) {
 	found, err := client.Inspect(ctx, m.cluster, s.topics()...)
 	missing, ok := errors.AsType[*client.MissingTopicsError](err)
 	if !ok {
-		return err
+		return s, err
+	}
+	gone := func(main string) bool {
+		return slices.Contains(missing.Topics, main) && !slices.Contains(m.listed, main)
+	}
+	if rest := s.without(gone); len(rest) < len(s) {
+		return m.ensure(ctx, rest)
 	}
 	if !m.create {
-		return fmt.Errorf("%w, or add kafkasource.CreateTopics", err)
+		return s, fmt.Errorf("%w, or add kafkasource.CreateTopics", err)
 	}
 	var topics []client.NewTopic
 	for _, name := range missing.Topics {
 		topics = append(topics, client.NewTopic{Name: name, Partitions: found[s[name].main].Partitions})
 	}
-	return client.CreateTopics(ctx, m.cluster, topics...)
+	return s, client.CreateTopics(ctx, m.cluster, topics...)
 }

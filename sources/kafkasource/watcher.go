@@ -57,17 +57,14 @@ func (m *member) refreshTopics() error {
 		return err
 	}
 	current := *m.subscribed.Load()
-	added := subscription{}
-	for topic, r := range found {
-		if _, known := current[r.main]; !known {
-			added[topic] = r
-		}
+	added := found.without(current.has)
+	if len(added) > 0 {
+		added, err = m.ensure(m.reading, added)
 	}
 	if len(added) == 0 {
-		return nil
+		return err
 	}
 	// Topics are never dropped: one that is missing from a broker's answer may be back in the next.
-	err = m.ensure(m.reading, added)
 	maps.Copy(added, current)
 	m.subscribed.Store(&added)
 	return err
