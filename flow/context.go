@@ -25,15 +25,15 @@ func (c *attemptContext) Value(key any) any {
 // that the usual call needs no attemptContext.
 type firstAttempt record
 
-func (c *firstAttempt) Deadline() (time.Time, bool) { return c.ctx.Deadline() }
-func (c *firstAttempt) Done() <-chan struct{}       { return c.ctx.Done() }
-func (c *firstAttempt) Err() error                  { return c.ctx.Err() }
+func (c *firstAttempt) Deadline() (time.Time, bool) { return (*record)(c).ctx().Deadline() }
+func (c *firstAttempt) Done() <-chan struct{}       { return (*record)(c).ctx().Done() }
+func (c *firstAttempt) Err() error                  { return (*record)(c).ctx().Err() }
 
 func (c *firstAttempt) Value(key any) any {
 	if key == (attemptKey{}) {
 		return c
 	}
-	return c.ctx.Value(key)
+	return (*record)(c).ctx().Value(key)
 }
 
 // String keeps the record out of a log that prints the context.

@@ -27,14 +27,15 @@ type joined struct {
 func Join(members ...Member) Scope {
 	j := &joined{members: make([]Member, 0, len(members))}
 	for _, member := range members {
-		inner := member.Scope.rec.joined
+		inner := member.Scope.rec.joined()
 		if inner == nil {
 			j.members = append(j.members, member)
 		} else {
 			j.members = append(j.members, inner.members...)
 		}
 	}
-	rec := &record{joined: j}
+	rec, a := new(record), &annex{joined: j}
+	rec.annex.Store(a)
 	for _, member := range j.members {
 		if p := member.Scope.rec.partition; !slices.Contains(j.partitions, p) {
 			j.partitions = append(j.partitions, p)
@@ -49,12 +50,12 @@ func Join(members ...Member) Scope {
 	}
 
 	run := j.partitions[0].source.run
-	rec.ctx = j.partitions[0].calls
+	a.ctx = j.partitions[0].calls
 	if len(j.partitions) > 1 {
-		rec.ctx, j.cancel = context.WithCancel(run.calls)
+		a.ctx, j.cancel = context.WithCancel(run.calls)
 		run.partitions.watch(j)
 	}
-	rec.finish = func(outcome Outcome) {
+	a.finish = func(outcome Outcome) {
 		if j.cancel != nil {
 			run.partitions.forget(j)
 			j.cancel()

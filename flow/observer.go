@@ -130,23 +130,23 @@ func (r *run) shield(hook func()) {
 }
 
 func (r *run) observeRecord(scope Scope) {
-	rec := scope.rec
-	rec.mark(flagKept)
+	scope.rec.mark(flagKept)
+	a := scope.rec.extend()
 	var done func(Outcome)
-	rec.ctx, done = r.hooks.Record(rec.ctx, scope)
-	rec.finish = inTurn(done, rec.finish)
+	a.ctx, done = r.hooks.Record(a.ctx, scope)
+	a.finish = inTurn(done, a.finish)
 }
 
 func (r *run) observeFailure(f *raised) {
 	if r.hooks.Failed == nil {
 		return
 	}
-	if f.scope.rec.joined == nil {
-		r.hooks.Failed(f.scope.rec.ctx, f.Failure)
+	if f.scope.rec.joined() == nil {
+		r.hooks.Failed(f.scope.rec.ctx(), f.Failure)
 		return
 	}
-	for _, member := range f.scope.rec.joined.members {
-		r.hooks.Failed(member.Scope.rec.ctx, f.ofMember(member).Failure)
+	for _, member := range f.scope.rec.joined().members {
+		r.hooks.Failed(member.Scope.rec.ctx(), f.ofMember(member).Failure)
 	}
 }
 

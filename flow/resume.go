@@ -49,12 +49,12 @@ func (s Stream[T]) OnErrorResume(handler Sink[Failure], opts ...ResumeOption) St
 
 // catchEach takes a failure, or that of each member if its scope is joined.
 func (st *step) catchEach(f *raised, writer *Writer[Failure]) bool {
-	if f.scope.rec.joined == nil {
+	if f.scope.rec.joined() == nil {
 		t := &handling{writer: writer, failure: f}
 		t.scope, t.task = f.scope, t
 		return st.accepts(f) && st.stage.submitFailure(&t.job)
 	}
-	for _, member := range f.scope.rec.joined.members {
+	for _, member := range f.scope.rec.joined().members {
 		if member.Scope.Revoked() {
 			member.Scope.rec.mark(flagAbandoned)
 		} else if own := f.ofMember(member); !st.catchEach(own, writer) {

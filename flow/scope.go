@@ -1,11 +1,9 @@
 package flow
 
 import (
-	"context"
 	"iter"
 	"slices"
 	"strconv"
-	"sync/atomic"
 )
 
 // A Scope ties an element to the source record it came from, and to its key.
@@ -16,42 +14,6 @@ import (
 type Scope struct {
 	rec *record
 	key Key
-}
-
-const (
-	flagKept      uint32 = 1 << iota // outlives the call that emitted it
-	flagStarted                      // a stage has begun it, so a stop lets it finish
-	flagFailed                       // a handler took some of its work
-	flagAbandoned                    // some of its work was left undone
-	flagPin                          // it is no record of the source's, and only holds the commit
-)
-
-// A record is the state that all elements derived from one source record share.
-type record struct {
-	// holds counts all holders but one, so that a fresh record needs no write.
-	holds atomic.Int32
-	flags atomic.Uint32
-
-	partition *Partition // nil if joined
-	position  int64
-	key       Key // that of firstAttempt; fixed once the record is kept
-	origin    any
-	ctx       context.Context
-	joined    *joined
-	finish    func(Outcome)
-	locals    atomic.Pointer[local]
-	spareCall atomic.Pointer[watchedCall] // see newRecord
-}
-
-// lazyOrigin boxes an in-memory element only if someone asks for it.
-type lazyOrigin interface{ boxed() any }
-
-func (r *record) has(flag uint32) bool { return r.flags.Load()&flag != 0 }
-
-func (r *record) mark(flag uint32) {
-	if !r.has(flag) {
-		r.flags.Or(flag)
-	}
 }
 
 // Hold keeps the record unsettled until Release or Abandon, and returns s.
@@ -73,8 +35,8 @@ func (s Scope) Release() {
 	if fromSource && p.ended != nil {
 		p.ended(outcome)
 	}
-	if r.finish != nil {
-		r.finish(outcome)
+	if a := r.annex.Load(); a != nil && a.finish != nil {
+		a.finish(outcome)
 	}
 	if fromSource && p.ledger.Settle != nil {
 		p.ledger.Settle(r.position, outcome)
@@ -91,14 +53,14 @@ func (s Scope) Abandon() {
 // Revoked reports whether the run is stopping or the record's partition is
 // being taken away. Of a joined scope, that must be true of every member.
 func (s Scope) Revoked() bool {
-	if j := s.rec.joined; j != nil {
+	if j := s.rec.joined(); j != nil {
 		return !slices.ContainsFunc(j.partitions, func(p *Partition) bool { return !p.Revoked() })
 	}
 	return s.rec.partition.Revoked()
 }
 
 // expired reports whether the grace that followed a revocation is over.
-func (s Scope) expired() bool { return s.rec.ctx.Err() != nil }
+func (s Scope) expired() bool { return s.rec.ctx().Err() != nil }
 
 // Key returns the key by which stages keep the element in order.
 func (s Scope) Key() Key { return s.key }
@@ -133,11 +95,11 @@ func (s Scope) Origin() any {
 // Members yields the scopes that s was joined from, or s itself.
 func (s Scope) Members() iter.Seq[Scope] {
 	return func(yield func(Scope) bool) {
-		if s.rec.joined == nil {
+		if s.rec.joined() == nil {
 			yield(s)
 			return
 		}
-		for _, member := range s.rec.joined.members {
+		for _, member := range s.rec.joined().members {
 			if !yield(member.Scope) {
 				return
 			}
@@ -147,7 +109,7 @@ func (s Scope) Members() iter.Seq[Scope] {
 
 // String names the record by partition and position, such as "orders[2]@42".
 func (s Scope) String() string {
-	if j := s.rec.joined; j != nil {
+	if j := s.rec.joined(); j != nil {
 		return j.members[0].Scope.String() + " and " + strconv.Itoa(len(j.members)-1) + " more"
 	}
 	return s.rec.partition.ledger.Name + "@" + strconv.FormatInt(s.rec.position, 10)
@@ -161,7 +123,7 @@ func (s Scope) String() string {
 // any goroutine, when the last hold ends and before the commit may move.
 func (s Scope) Pin(done func(Outcome)) Scope {
 	var pin Scope
-	if j := s.rec.joined; j != nil {
+	if j := s.rec.joined(); j != nil {
 		pins := make([]Member, len(j.members))
 		for i, member := range j.members {
 			pins[i].Scope = member.Scope.Pin(nil)
@@ -169,13 +131,14 @@ func (s Scope) Pin(done func(Outcome)) Scope {
 		pin = Join(pins...)
 	} else {
 		p := s.rec.partition
-		pin.rec = &record{partition: p, position: s.rec.position, ctx: p.calls}
+		pin.rec = &record{partition: p, position: s.rec.position}
 		pin.rec.mark(flagPin)
 		if p.ledger.Pin != nil {
-			pin.rec.finish = p.ledger.Pin(s.rec.position)
+			pin.rec.extend().finish = p.ledger.Pin(s.rec.position)
 		}
 	}
-	pin.rec.finish = inTurn(done, pin.rec.finish)
+	a := pin.rec.extend()
+	a.finish = inTurn(done, a.finish)
 	return pin
 }
 
@@ -199,14 +162,14 @@ type local struct {
 // element derived from the record gets the same, so V must guard its own state.
 func (s Scope) Local[V any]() *V {
 	s.rec.mark(flagKept)
-	for {
-		head := s.rec.locals.Load()
+	for locals := &s.rec.extend().locals; ; {
+		head := locals.Load()
 		for l := head; l != nil; l = l.next {
 			if v, ok := l.value.(*V); ok {
 				return v
 			}
 		}
-		if v := new(V); s.rec.locals.CompareAndSwap(head, &local{v, head}) {
+		if v := new(V); locals.CompareAndSwap(head, &local{v, head}) {
 			return v
 		}
 	}

@@ -146,7 +146,6 @@ func (e *Emitter[T]) Emit(v T) bool {
 func (e *Emitter[T]) newSpare() *valueRecord[T] {
 	rec := new(valueRecord[T])
 	rec.origin, rec.partition = rec, e.wholePartition()
-	rec.ctx = rec.partition.calls
 	e.spare = rec
 	return rec
 }
@@ -199,8 +198,8 @@ type Message[T any] struct {
 
 // Send passes on a record of p. The ledger hears of it even if it is not wanted.
 func (e *Emitter[T]) Send(p *Partition, m Message[T]) bool {
-	rec := newRecord(e.step.run.observed)
-	rec.partition, rec.position, rec.key, rec.origin, rec.ctx = p, m.Position, m.Key, m.Origin, p.calls
+	rec := newRecord(p, e.step.run.observed)
+	rec.position, rec.key, rec.origin = m.Position, m.Key, m.Origin
 	scope := Scope{rec, m.Key}
 	if p.Revoked() || e.intake.Err() != nil {
 		scope.Abandon()

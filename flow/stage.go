@@ -110,8 +110,8 @@ func (s *stage) submit(j *job) bool {
 // weigh notes j's load and its time of arrival.
 func (s *stage) weigh(j *job) {
 	rec := j.scope.rec
-	if rec.joined != nil {
-		for _, member := range rec.joined.members {
+	if rec.joined() != nil {
+		for _, member := range rec.joined().members {
 			if !member.Scope.rec.partition.ledger.Credited {
 				j.load++
 			}

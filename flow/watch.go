@@ -57,22 +57,11 @@ type watchedCall struct {
 	inner atomic.Pointer[cancelable]
 }
 
-// newRecord returns an empty record. In an observed run its first watchedCall comes
-// in the same allocation.
-func newRecord(observed bool) *record {
-	if !observed {
-		return new(record)
-	}
-	both := new(struct {
-		record
-		call watchedCall
-	})
-	both.spareCall.Store(&both.call)
-	return &both.record
-}
-
 func newWatchedCall(ctx context.Context, scope Scope, began time.Duration) *watchedCall {
-	c := scope.rec.spareCall.Swap(nil)
+	var c *watchedCall
+	if a := scope.rec.annex.Load(); a != nil {
+		c = a.spareCall.Swap(nil)
+	}
 	if c == nil {
 		c = new(watchedCall)
 	}

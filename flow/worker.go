@@ -161,7 +161,7 @@ func call(ctx context.Context, t task, confirm func(error)) (err error) {
 // begin counts an attempt for j, and returns the context for a call in scope.
 func (s *stage) begin(j *job, scope Scope) (context.Context, context.CancelFunc) {
 	s.count(j)
-	ctx, release := scope.rec.ctx, context.CancelFunc(func() {})
+	ctx, release := scope.rec.ctx(), context.CancelFunc(func() {})
 	if s.timeout > 0 {
 		ctx, release = context.WithTimeout(ctx, s.timeout)
 	}
