@@ -6,7 +6,7 @@ func KeysRemembered(p Pipeline) int {
 	for _, st := range p.run.steps {
 		if s := st.stage; s != nil {
 			s.lock()
-			n += len(s.broken) + len(s.queue.lastOfKey)
+			n += len(s.broken) + s.queue.lastOfKey.Len()
 			s.mu.Unlock()
 		}
 	}

@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/gammazero/deque"
+
+	"github.com/eddy/eddy/internal/keytable"
 )
 
 // A scheduler decides which of a stage's jobs runs next. It has no lock and no
 // clock. Of the jobs with one key, only the first is ever ready, running or
 // parked; the others hang behind it.
 type scheduler struct {
-	lastOfKey map[Key]*job
+	lastOfKey keytable.Table[Key, *job]
 	// Ready jobs run by seq. Most have their key by the time that their turn comes,
 	// and need no sorting: they wait in line, and only the others go to late.
 	line        deque.Deque[*job]
@@ -24,8 +26,7 @@ type scheduler struct {
 
 func newScheduler() scheduler {
 	s := scheduler{
-		lastOfKey: map[Key]*job{},
-		late:      jobHeap{before: func(a, b *job) bool { return a.seq < b.seq }},
+		late: jobHeap{before: func(a, b *job) bool { return a.seq < b.seq }},
 		parked: jobHeap{before: func(a, b *job) bool {
 			return a.due.Before(b.due) || (a.due.Equal(b.due) && a.seq < b.seq)
 		}},
@@ -38,9 +39,7 @@ func newScheduler() scheduler {
 func (s *scheduler) add(j *job) {
 	s.sendToBack(j)
 	if key := j.scope.key; key != 0 {
-		last := s.lastOfKey[key]
-		s.lastOfKey[key] = j
-		if last != nil {
+		if last := s.lastOfKey.Swap(key, j); last != nil {
 			last.behind = j
 			return
 		}
@@ -134,7 +133,7 @@ func (s *scheduler) releaseKey(j *job) {
 	}
 	if next == nil {
 		if j.scope.key != 0 {
-			delete(s.lastOfKey, j.scope.key)
+			s.lastOfKey.Delete(j.scope.key)
 		}
 		return
 	}
