@@ -40,10 +40,11 @@ func ConsumerConfig(c kafka.Cluster, group string) (*ck.ConfigMap, error) {
 		"enable.auto.commit":       "false",
 		"enable.auto.offset.store": "false",
 		// By default a full queue stops fetching for a second, which costs most
-		// of the throughput. With a short backoff a small queue is enough.
+		// of the throughput. With a short backoff a small queue is enough. Its size
+		// in bytes also bounds each fetch, which the client unpacks all at once.
 		"fetch.queue.backoff.ms":     "10",
 		"queued.min.messages":        "10000",
-		"queued.max.messages.kbytes": "16384",
+		"queued.max.messages.kbytes": "4096",
 		"fetch.wait.max.ms":          "100",
 	}
 	if !strings.EqualFold(user["group.protocol"], "consumer") {

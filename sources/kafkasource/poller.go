@@ -2,6 +2,7 @@ package kafkasource
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +54,11 @@ func (p *poller) run() {
 		p.board.wakeDispatcher()
 		if p.now.Sub(p.reviewed) >= busyPoll {
 			p.review()
+		}
+		// Where cores are few, a poller that kept its own would fill the credit with
+		// records that only wait for one.
+		if event != nil {
+			runtime.Gosched()
 		}
 	}
 }
