@@ -8,10 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/internal/offsets"
+	"github.com/eddy/eddy/internal/testbroker"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/deadletter"
 	"github.com/eddy/eddy/kafka/kafkatest"
@@ -40,6 +44,21 @@ func TestLagIsTheDistanceFromCommitToEnd(t *testing.T) {
 	s.ProduceTo(s.orders, 1, kafka.Record{})
 	wantText(t, s.eddy(0, "lag", group), "lag 1,101", s.orders+" 0 400 1500 1100 100", s.orders+" 1 none 1 1 0")
 	wantText(t, s.eddy(exitFailed, "lag", s.Name("typo")), "check its name")
+}
+
+func TestGroupCommandsWaitForACoordinatorThatMoves(t *testing.T) {
+	t.Parallel()
+	server := testbroker.New(t, testbroker.Config{})
+	b := kafkatest.Attach(t, server.Cluster())
+	s := &shell{Broker: b, t: t, orders: b.TopicWithDLQ("orders", 1)}
+	group := s.groupAt(3, offsets.Notes{Base: 1})
+	for _, key := range []kmsg.Key{kmsg.DescribeGroups, kmsg.OffsetFetch, kmsg.OffsetCommit} {
+		for _, err := range []*kerr.Error{kerr.NotCoordinator, kerr.CoordinatorNotAvailable, kerr.CoordinatorLoadInProgress} {
+			server.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{key}, Err: err})
+		}
+	}
+	s.eddy(0, "skip", group, s.orders, "0@1", "--yes")
+	s.wantNotes(group, offsets.Notes{Base: 2})
 }
 
 type writerFunc func(line string)

@@ -34,30 +34,40 @@ func WithAdmin(ctx context.Context, c kafka.Cluster, timeout time.Duration, f fu
 		defer close(watched)
 		conn.watch(p, cancel)
 	}()
-	defer func() {
-		// Closing waits for a DNS look-up in progress, however long that takes.
-		closed := make(chan struct{})
-		go func() {
-			defer close(closed)
-			p.Close()
-			<-watched
-		}()
-		awaitBriefly(closed)
-	}()
+	defer closeBriefly(func() {
+		p.Close()
+		<-watched
+	})
 
 	admin, err := ck.NewAdminClientFromProducer(p.Producer)
 	if err == nil {
 		err = f(callCtx, admin)
 	}
-	e, fromClient := errors.AsType[ck.Error](err)
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded),
-		fromClient && (e.IsTimeout() || e.Code() == ck.ErrTransport):
+	case isSilence(err):
 		err = conn.failure()
 	}
 	return fmt.Errorf("kafka at %s: %w", (*config)["bootstrap.servers"], p.Explain(err))
+}
+
+// isSilence reports whether a call ended without the broker's answer.
+func isSilence(err error) bool {
+	e, fromClient := errors.AsType[ck.Error](err)
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) ||
+		fromClient && (e.IsTimeout() || e.Code() == ck.ErrTransport)
+}
+
+// closeBriefly does not wait long for a client to close, since that waits for a DNS look-up
+// in progress, however long it takes.
+func closeBriefly(closeClient func()) {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		closeClient()
+	}()
+	awaitBriefly(closed)
 }

@@ -55,7 +55,7 @@ func Describe(ctx context.Context, c kafka.Cluster, name string) (Group, error) 
 	if name == "" {
 		return g, errors.New("the group's name is empty")
 	}
-	err := client.WithAdmin(ctx, c, browse.AdminTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
+	err := client.WithGroupAdmin(ctx, c, name, browse.AdminTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
 		known := map[place]Partition{}
 		if err := g.readMembers(ctx, admin, known); err != nil {
 			return err

@@ -178,7 +178,7 @@ func (s *Skip) deadLetter(reason string) error {
 
 func (s *Skip) commit(ctx context.Context) error {
 	commit := ck.TopicPartition{Topic: &s.Record.Topic, Partition: s.Record.Partition, Offset: ck.Offset(s.To), Metadata: &s.after}
-	return client.WithAdmin(ctx, s.cluster, browse.AdminTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
+	return client.WithGroupAdmin(ctx, s.cluster, s.Record.Group, browse.AdminTimeout, func(ctx context.Context, admin *ck.AdminClient) error {
 		result, err := admin.AlterConsumerGroupOffsets(ctx, []ck.ConsumerGroupTopicPartitions{{Group: s.Record.Group, Partitions: []ck.TopicPartition{commit}}})
 		for _, g := range result.ConsumerGroupsTopicPartitions {
 			for _, tp := range g.Partitions {
