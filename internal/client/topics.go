@@ -18,7 +18,6 @@ import (
 
 const (
 	inspectTimeout = 5 * time.Second
-	limitsTimeout  = 2 * time.Second
 	createTimeout  = 15 * time.Second
 	recheckEvery   = 100 * time.Millisecond
 )
@@ -73,7 +72,9 @@ func Inspect(ctx context.Context, c kafka.Cluster, topics ...string) (found map[
 			return err
 		}
 		found, err = describeWhenReady(ctx, admin, topics, false)
-		addLimits(ctx, admin, found)
+		if err := addLimits(ctx, admin, found); err != nil {
+			return err
+		}
 		return err
 	})
 	return found, err
@@ -120,24 +121,26 @@ func describe(ctx context.Context, admin *ck.AdminClient, topics []string) (map[
 	return found, nil
 }
 
-// addLimits fills in MaxMessageBytes where it can. Many logins may not read a
-// topic's configuration, and nothing depends on it.
-func addLimits(ctx context.Context, admin *ck.AdminClient, topics map[string]Topic) {
+// addLimits fills in MaxMessageBytes unless the broker refuses to tell, as it does to many
+// logins. No answer is an error: with a guessed limit a sink could fail records that would fit.
+func addLimits(ctx context.Context, admin *ck.AdminClient, topics map[string]Topic) error {
 	if len(topics) == 0 {
-		return
+		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, limitsTimeout)
-	defer cancel()
 	var resources []ck.ConfigResource
 	for name := range topics {
 		resources = append(resources, ck.ConfigResource{Type: ck.ResourceTopic, Name: name})
 	}
-	results, _ := admin.DescribeConfigs(ctx, resources)
+	results, err := admin.DescribeConfigs(ctx, resources)
+	if isSilence(err) {
+		return err
+	}
 	for _, r := range results {
 		if limit, err := strconv.Atoi(r.Config["max.message.bytes"].Value); err == nil {
 			topics[r.Name] = Topic{topics[r.Name].Partitions, limit}
 		}
 	}
+	return nil
 }
 
 // NewTopic describes a topic for [CreateTopics].

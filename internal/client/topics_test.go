@@ -139,3 +139,22 @@ func TestTokenFromTheCallbackLogsIn(t *testing.T) {
 		t.Errorf("%v is not fatal", err)
 	}
 }
+
+func TestALimitIsUnknownOnlyIfTheBrokerRefusesToTell(t *testing.T) {
+	t.Parallel()
+	server := testbroker.New(t, testbroker.Config{})
+	topic, fake := kafkatest.Attach(t, server.Cluster()).Topic("orders", 1), server.Fake()
+
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed})
+	if found, err := Inspect(t.Context(), server.Cluster(), topic); err != nil || found[topic] != (Topic{Partitions: 1}) {
+		t.Errorf("after a refusal: %v, %v", found, err)
+	}
+
+	fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		fake.KeepControl()
+		return nil, nil, true
+	})
+	if found, err := Inspect(t.Context(), server.Cluster(), topic); err == nil {
+		t.Errorf("with no answer: %v, want an error", found)
+	}
+}
