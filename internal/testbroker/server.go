@@ -98,7 +98,7 @@ func (s *Server) open(config Config) error {
 		kfake.DefaultNumPartitions(1),
 		kfake.GroupMinSessionTimeout(500 * time.Millisecond),
 		kfake.BrokerConfigs(map[string]string{
-			"group.consumer.heartbeat.interval.ms": "200",
+			"group.consumer.heartbeat.interval.ms": "2000",
 			"group.consumer.session.timeout.ms":    "10000",
 		}),
 	}

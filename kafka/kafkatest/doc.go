@@ -25,6 +25,6 @@
 // The embedded broker is franz-go's kfake, with Kafka's limits on commit metadata and topic
 // names added; one offending entry fails the whole request. It ignores LogAppendTime, answers
 // GROUP_ID_NOT_FOUND for the offsets of an unknown group, and starts a group's first rebalance
-// at once. KIP-848 members send a heartbeat every 200 ms and expire after 10 s, and a topic that one
+// at once. KIP-848 members send a heartbeat every 2 s and expire after 10 s, and a topic that one
 // adds to its subscription while running is not assigned.
 package kafkatest
