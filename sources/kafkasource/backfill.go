@@ -2,6 +2,7 @@ package kafkasource
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,29 @@ import (
 	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/internal/wait"
 )
+
+// planBackfill sets the ends. It returns s less the matched topics that are deleted meanwhile.
+func (m *member) planBackfill(ctx context.Context, s subscription) (_ subscription, err error) {
+	if m.ends, err = m.findEnds(ctx, s); err != nil && len(m.patterns) > 0 {
+		if rest, _ := m.ensure(ctx, s); len(rest) < len(s) {
+			return m.planBackfill(ctx, rest)
+		}
+	}
+	return s, err
+}
+
+// checkBackfillTopics stops a backfill that could wait for ever for a topic's last records.
+func (m *member) checkBackfillTopics() error {
+	var topics []string
+	for id := range m.ends {
+		topics = append(topics, id.Topic)
+	}
+	_, err := client.Inspect(m.reading, m.cluster, topics...)
+	if missing, ok := errors.AsType[*client.MissingTopicsError](err); ok {
+		m.fail(fmt.Errorf("topics %v were deleted during the backfill; run it again without them to complete the others", missing.Topics))
+	}
+	return err
+}
 
 // findEnds returns the end offset of each partition that holds records.
 func (m *member) findEnds(ctx context.Context, s subscription) (map[TopicPartition]int64, error) {

@@ -162,6 +162,30 @@ func TestAMatchedTopicThatIsBeingDeletedIsPassedOver(t *testing.T) {
 	})
 }
 
+func TestABackfillPassesOverAMatchedTopicThatIsDeletedAsItStarts(t *testing.T) {
+	r := newEmbeddedRig(t, 1, testbroker.Config{})
+	r.write(0, "a")
+	gone, fake := r.Topic("orders.gone", 1), r.server.Fake()
+	// The topic's limit is asked for once it has been found to exist.
+	fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		fake.DropControl()
+		fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: gone, Err: kerr.UnknownTopicOrPartition, Count: -1})
+		return nil, nil, false
+	})
+	wantOffsets(t, r.rest(kafkasource.Matching(regexp.MustCompile("^orders"))), 0, 0)
+}
+
+func TestABackfillStopsIfItsTopicIsDeleted(t *testing.T) {
+	r := newRig(t, 1).set("topic.metadata.refresh.interval.ms=200")
+	r.write(0, "a")
+	paused := new(kafkasource.Switch)
+	paused.Pause()
+	m := r.join(accept, kafkasource.StopAtEnd(), kafkasource.PausedBy(paused))
+	m.waitOwning(1)
+	r.DeleteTopic(r.topic)
+	wantError(t, m.wait(), r.topic, "deleted during the backfill")
+}
+
 func TestDeadLettersNeverFeedTheirOwnSource(t *testing.T) {
 	r := newRig(t, 1)
 	r.CreateTopic(r.topic+".DLQ", 1)

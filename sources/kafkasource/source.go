@@ -46,7 +46,7 @@ func (s source) Open(ctx context.Context, out *flow.Emitter[kafka.Record]) (flow
 		subscribed, err = m.ensure(ctx, subscribed)
 	}
 	if err == nil && settings.stopAtEnd {
-		m.ends, err = m.findEnds(ctx, subscribed)
+		subscribed, err = m.planBackfill(ctx, subscribed)
 	}
 	if err != nil {
 		return flow.Reader{}, err

@@ -22,9 +22,11 @@ const (
 // watch asks the cluster for what polling does not tell, until reading ends.
 func (m *member) watch() {
 	var backfill, topics <-chan time.Time
+	checkTopics := m.refreshTopics
 	if m.ends != nil {
-		backfill = time.Tick(backfillInterval)
-	} else if len(m.patterns) > 0 {
+		backfill, checkTopics = time.Tick(backfillInterval), m.checkBackfillTopics
+	}
+	if m.ends != nil || len(m.patterns) > 0 {
 		interval := topicsInterval
 		if ms, err := strconv.Atoi(m.cluster.Properties["topic.metadata.refresh.interval.ms"]); err == nil && ms > 0 {
 			interval = time.Duration(ms) * time.Millisecond
@@ -40,7 +42,7 @@ func (m *member) watch() {
 		case <-backfill:
 			m.finishBackfill()
 		case <-topics:
-			err = m.refreshTopics()
+			err = checkTopics()
 		case <-ends:
 			err = m.refreshEnds()
 		}
