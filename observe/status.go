@@ -72,8 +72,8 @@ type Partition struct {
 	Oldest string `json:"oldest,omitempty"`
 	// OldestSince is when it was read or, in a retry topic, when it falls due.
 	OldestSince time.Time `json:"oldest_since,omitzero"`
-	// Paused lists why it is not fetched: "credit", "application", "operator", "end"
-	// or "stopping".
+	// Paused lists why it is not fetched: "credit", "turn", "application", "operator",
+	// "end" or "stopping".
 	Paused []string `json:"paused,omitempty"`
 	_      struct{}
 }

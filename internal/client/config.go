@@ -44,7 +44,7 @@ func ConsumerConfig(c kafka.Cluster, group string) (*ck.ConfigMap, error) {
 		// in bytes also bounds each fetch, which the client unpacks all at once.
 		"fetch.queue.backoff.ms":     "10",
 		"queued.min.messages":        "10000",
-		"queued.max.messages.kbytes": "4096",
+		"queued.max.messages.kbytes": "16384",
 		"fetch.wait.max.ms":          "100",
 	}
 	if !strings.EqualFold(user["group.protocol"], "consumer") {
@@ -57,6 +57,16 @@ func ConsumerConfig(c kafka.Cluster, group string) (*ck.ConfigMap, error) {
 		}
 	}
 	return layer(defaults, user), nil
+}
+
+// FetchBytes returns about how much a consumer with that configuration asks of a broker at once.
+func FetchBytes(config ck.ConfigMap) int {
+	const least, most = 1 << 20, 50 << 20
+	if n, err := strconv.Atoi(fmt.Sprint(config["fetch.max.bytes"])); err == nil {
+		return max(n, least)
+	}
+	kbytes, _ := strconv.Atoi(fmt.Sprint(config["queued.max.messages.kbytes"])) // the client refuses a malformed number
+	return min(max(kbytes<<10, least), most)
 }
 
 // ProducerConfig returns eddy's producer defaults under the cluster's

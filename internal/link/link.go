@@ -77,7 +77,7 @@ type PartitionStatus struct {
 	// was read or, in a retry topic, falls due.
 	Oldest      int64
 	OldestSince time.Time
-	// Paused lists why it is not fetched: "credit", "application", "operator", "end" or "stopping".
+	// Paused lists why it is not fetched: "credit", "turn", "application", "operator", "end" or "stopping".
 	Paused []string
 }
 

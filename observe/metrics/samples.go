@@ -133,7 +133,7 @@ func (s samples) addSource(group string, status link.Status) {
 	s.add(transactions, float64(status.Transactions), group, "committed")
 	s.add(transactions, float64(status.AbortedTransactions), group, "aborted")
 
-	reasons := []string{"credit", "application", "operator", "end", "stopping"}
+	reasons := []string{"credit", "turn", "application", "operator", "end", "stopping"}
 	for _, reason := range reasons {
 		s.add(paused, 0, group, reason)
 	}

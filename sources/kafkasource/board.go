@@ -15,6 +15,7 @@ import (
 	"github.com/eddy/eddy/internal/credit"
 	"github.com/eddy/eddy/internal/offsets"
 	"github.com/eddy/eddy/internal/staging"
+	"github.com/eddy/eddy/internal/turns"
 )
 
 // A board is the state that a member's goroutines share. mu guards it and its
@@ -96,6 +97,7 @@ type lane struct {
 	logStart, logEnd int64
 	inLog            bool // the client has found the tracker's next offset in the log
 	starved          bool // paused for want of credit
+	resting          bool // paused so that others get their turn
 	revoked          bool
 	stale            bool // must be read again from the group's commit
 	closed           bool
@@ -104,6 +106,7 @@ type lane struct {
 	committed commit
 
 	// The poller owns these.
+	seat    *turns.Seat
 	paused  bool // in the client
 	seeking bool // the client is not yet back at the tracker's next offset
 	atEOF   bool

@@ -13,6 +13,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/turns"
 	"github.com/eddy/eddy/internal/txn"
 	"github.com/eddy/eddy/kafka"
 )
@@ -88,7 +89,7 @@ func (m *member) begin(ctx context.Context) (err error) {
 	m.helpers.Go(m.commitLoop)
 	m.helpers.Go(m.watch)
 	go func() {
-		(&poller{member: m}).run()
+		(&poller{member: m, rota: turns.New(m.fetchBytes)}).run()
 		m.leave()
 	}()
 	return nil

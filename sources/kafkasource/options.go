@@ -12,6 +12,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/internal/credit"
 )
 
@@ -32,6 +33,7 @@ type settings struct {
 	revokeGrace, revokeCommitLimit time.Duration
 	// outOfRange is the client's auto.offset.reset.
 	outOfRange string
+	fetchBytes int
 
 	pause       *Switch
 	onRebalance func(Rebalance)
@@ -55,7 +57,7 @@ func newSettings(config ck.ConfigMap, opts []Option) (settings, error) {
 	property := func(name string) string { return strings.ToLower(fmt.Sprint(config[name])) }
 	s := settings{
 		credit: credit.Amount{Records: 50_000, Bytes: 32 << 20}, pause: new(Switch),
-		revokeGrace: 5 * time.Second, outOfRange: property("auto.offset.reset"),
+		revokeGrace: 5 * time.Second, outOfRange: property("auto.offset.reset"), fetchBytes: client.FetchBytes(config),
 	}
 	if slices.Contains([]string{"latest", "largest", "end"}, s.outOfRange) {
 		// That is for new groups: one whose commit has expired must not skip what is left.

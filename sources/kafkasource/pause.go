@@ -64,14 +64,15 @@ func (p *poller) linger(l *lane) (hasRoom bool) {
 	return false
 }
 
-// pauseReasons returns why l must not be fetched. The board is locked.
-func (m *member) pauseReasons(l *lane) (reasons []string) {
+// appendPauseReasons appends why l must not be fetched. The board is locked.
+func (m *member) appendPauseReasons(reasons []string, l *lane) []string {
 	add := func(applies bool, reason string) {
 		if applies {
 			reasons = append(reasons, reason)
 		}
 	}
 	add(l.starved, "credit")
+	add(l.resting, "turn")
 	add(m.pause.Paused(), "application")
 	add(m.heldByOperator.Load(), "operator")
 	add(m.reachedEnd(l), "end")
@@ -92,6 +93,7 @@ func (p *poller) review() {
 	p.counts.polled.Store(p.reviewed.UnixNano())
 	p.endSearches()
 	p.eager = p.reading.Err() != nil || len(p.searches) > 0
+	p.rota.Review(p.reviewed)
 
 	var pause, resume, stale []*lane
 	for _, v := range p.view() {
@@ -106,10 +108,13 @@ func (p *poller) review() {
 		if v.pause || v.unsettled > 0 {
 			p.stirred = p.reviewed
 		}
+		if v.pause {
+			v.seat.NoteAbsent()
+		}
 		v.atEOF = v.atEOF && !v.pause
 		v.partition.SetStarved(v.owed)
 		v.partition.SetCaughtUp(v.atEOF && v.unsettled == 0)
-		p.eager = p.eager || v.owed > 0
+		p.eager = p.eager || v.owed > 0 || v.seat.Resting()
 		p.warnOfStall(v.lane)
 	}
 	p.setPaused(pause, true)
@@ -126,16 +131,19 @@ func (p *poller) view() []laneView {
 	if sweep {
 		p.swept = p.reviewed
 	}
-	views := make([]laneView, 0, len(b.lanes))
+	clear(p.views)
+	p.views = p.views[:0]
 	for _, l := range b.lanes {
 		if l.starved && sweep {
 			l.tracker.Sweep()
 		}
 		b.charge(l)
 		l.relieve(p.reviewed)
-		views = append(views, laneView{lane: l, pause: p.pauseReasons(l) != nil, stale: l.stale, unsettled: l.tracker.Unsettled()})
+		l.resting = l.seat.Resting()
+		p.reasons = p.appendPauseReasons(p.reasons[:0], l)
+		p.views = append(p.views, laneView{lane: l, pause: len(p.reasons) > 0, stale: l.stale, unsettled: l.tracker.Unsettled()})
 	}
-	return views
+	return p.views
 }
 
 // relieve ends the lane's starvation at the low mark. If stuck records keep it above

@@ -11,6 +11,7 @@ import (
 
 	"github.com/eddy/eddy/internal/headers"
 	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/internal/turns"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -36,6 +37,10 @@ type poller struct {
 	current  *subscription
 	last     *lane // of the last record
 	searches []search
+	rota     *turns.Rota
+	// These are reused by each review.
+	views   []laneView
+	reasons []string
 }
 
 func (p *poller) run() {
@@ -151,6 +156,16 @@ func (p *poller) checkNotes(l *lane) {
 	}
 }
 
+// lag returns how far l is behind the log's end, which Kafka tells with every fetch, also
+// one that had no room for l's records. A lane that has had no answer yet counts as behind.
+func (p *poller) lag(l *lane) int64 {
+	start, end, err := p.consumer.GetWatermarkOffsets(l.id.Topic, l.id.Partition)
+	if err != nil || end < 0 {
+		return 1
+	}
+	return max(0, end-max(0, start, l.tracker.Next()))
+}
+
 func (p *poller) admit(l *lane, message *ck.Message) {
 	offset := int64(message.TopicPartition.Offset)
 	if l.atEOF {
@@ -164,7 +179,8 @@ func (p *poller) admit(l *lane, message *ck.Message) {
 		return
 	}
 	a := arrival{l, message, l.keyOf(message.Key, p.byPartition)}
-	due := p.now
+	size, due := sizeOf(message), p.now
+	l.seat.Take(size)
 	if l.route.isRetry() {
 		now := time.Now()
 		due = now.Add(headers.ReadRetry(headersOf(message)).Wait(now, l.route.delay))
@@ -175,7 +191,7 @@ func (p *poller) admit(l *lane, message *ck.Message) {
 	l.epoch = message.TopicPartition.LeaderEpoch
 	if p.isForOthers(message) {
 		l.tracker.Advance(offset + 1)
-	} else if l.tracker.Track(offset, uint64(a.key), sizeOf(message), due) {
+	} else if l.tracker.Track(offset, uint64(a.key), size, due) {
 		b.enqueue(a, due)
 		b.charge(l)
 	}

@@ -138,6 +138,7 @@ func (p *poller) openLane(id TopicPartition, from position) *lane {
 		l.shelf = staging.NewShelf(l.tracker, from.notes, from.refusals)
 	}
 	l.partition = p.out.Partition(p.ledger(l))
+	l.seat = p.rota.Open(func() int64 { return p.lag(l) })
 
 	b := p.board
 	b.mu.Lock()
@@ -165,6 +166,7 @@ func (p *poller) closeLane(l *lane) {
 	b.waiting = slices.DeleteFunc(b.waiting, func(waiting *lane) bool { return waiting == l })
 	b.mu.Unlock()
 	p.last = nil
+	l.seat.Close()
 	l.partition.Close()
 }
 

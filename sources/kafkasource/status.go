@@ -32,7 +32,7 @@ func (m *member) status() link.Status {
 	for _, l := range m.board.lanes {
 		p := link.PartitionStatus{
 			Topic: l.id.Topic, Partition: l.id.Partition, Position: l.tracker.Base(), End: max(l.logEnd, l.tracker.Next()),
-			Unsettled: l.tracker.Unsettled(), Paused: m.pauseReasons(l),
+			Unsettled: l.tracker.Unsettled(), Paused: m.appendPauseReasons(nil, l),
 		}
 		if p.Position == offsets.Unknown {
 			p.Position = l.logStart
