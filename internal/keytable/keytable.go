@@ -73,7 +73,7 @@ func (t *Table[K, V]) find(key K) int {
 // home is Fibonacci hashing, since a source's keys may be plain numbers.
 func (t *Table[K, V]) home(key K) int {
 	slot, _ := bits.Mul64(uint64(key)*0x9e3779b97f4a7c15, uint64(len(t.slots)))
-	return int(slot) //nolint:gosec // It is less than the length.
+	return int(slot)
 }
 
 func (t *Table[K, V]) resize(n int) {

@@ -18,24 +18,30 @@ const (
 	partsOfAFetch = 16
 	// patience is how long seats rest for others that get nothing all the same.
 	patience = 2 * time.Second
-	// An open transaction or a broker that is down looks like being passed over. After
-	// a rest in vain the next turn is this many times as long, so that it costs little.
-	vainRestPenalty = 16
+	// An open transaction or a broker that is down looks like being passed over. A seat
+	// for which others rested in vain is not waited for in this many turns.
+	ignoredTurns = 16
 )
 
 // A Rota decides which of one consumer's partitions rest.
 type Rota struct {
-	fetchBytes int
+	fetchBytes int64
 	seats      map[*Seat]struct{}
-	left       int   // the bytes that remain of this turn
-	latest     *Seat // of the last record, if one came since the last review
+	latest     *Seat // of the last record
+	fresh      bool  // that record came since the last review
+
+	// These are of the present turn.
+	bytes int64
+	// lapped is true once a seat has been served by a second fetch.
+	lapped bool
+
 	// justified is when resting was last seen to be of use. It is zero while no seat rests.
 	justified time.Time
 }
 
 // New returns a rota for a consumer that fetches that much at a time.
 func New(fetchBytes int) *Rota {
-	return &Rota{fetchBytes: fetchBytes, seats: map[*Seat]struct{}{}, left: fetchesPerTurn * fetchBytes}
+	return &Rota{fetchBytes: int64(fetchBytes), seats: map[*Seat]struct{}{}}
 }
 
 // A Seat is one partition's place in a rota.
@@ -43,6 +49,7 @@ type Seat struct {
 	rota    *Rota
 	lag     func() int64
 	resting bool
+	ignored int // for that many more turns
 
 	// These are of the present turn.
 	records, bytes int64
@@ -59,16 +66,16 @@ func (r *Rota) Open(lag func() int64) *Seat {
 // Close removes the seat. It must not be used again.
 func (s *Seat) Close() {
 	delete(s.rota.seats, s)
-	s.rota.latest = nil
+	s.rota.latest, s.rota.fresh = nil, false
 }
 
 // Take notes a record that was read.
 func (s *Seat) Take(bytes int) {
 	const framing = 8 // or empty records would never end a turn
-	s.records++
-	s.bytes += int64(bytes + framing)
-	s.rota.left -= bytes + framing
-	s.rota.latest = s
+	r, size := s.rota, int64(bytes+framing)
+	r.lapped = r.lapped || (s != r.latest && s.records > 0)
+	r.bytes, r.latest, r.fresh = r.bytes+size, s, true
+	s.records, s.bytes, s.ignored = s.records+1, s.bytes+size, 0
 }
 
 // NoteAbsent notes that the partition is paused, and so is not passed over in this turn.
@@ -79,34 +86,42 @@ func (s *Seat) Resting() bool { return s.resting }
 
 func (s *Seat) present() bool { return !s.absent && !s.resting }
 
-func (s *Seat) passedOver() bool { return s.present() && s.records == 0 && s.lag() > 0 }
-
-func (s *Seat) drainsBacklog() bool {
-	return s.records > 0 && s.lag()*(s.bytes/s.records) >= int64(s.rota.fetchBytes/partsOfAFetch)
+func (s *Seat) passedOver() bool {
+	return s.present() && s.records == 0 && s.ignored == 0 && s.lag() > 0
 }
 
-func (s *Seat) wantsMore() bool { return s.passedOver() || s.present() && s.drainsBacklog() }
+func (s *Seat) drainsBacklog() bool {
+	return s.present() && s.records > 0 && s.lag()*(s.bytes/s.records) >= s.rota.fetchBytes/partsOfAFetch
+}
 
 // Review sends seats to rest, or ends their rest. While any rests, call it often.
 func (r *Rota) Review(now time.Time) {
-	latest := r.latest
-	r.latest = nil
-	switch {
-	case r.left <= 0 && r.any((*Seat).passedOver):
+	switch over := r.turnIsOver(); {
+	case over && r.any((*Seat).passedOver):
 		r.rest(now)
-	case r.left <= 0:
+	case over:
 		r.wake()
 	case r.justified.IsZero():
-	case latest != nil && latest.drainsBacklog():
+	case r.fresh && r.latest.drainsBacklog():
 		r.justified = now
-	case !r.any((*Seat).wantsMore):
+	case !r.any((*Seat).passedOver) && !r.any((*Seat).drainsBacklog):
 		r.wake()
 	case now.Sub(r.justified) >= patience:
-		inVain := r.any((*Seat).passedOver)
-		if r.wake(); inVain {
-			r.left *= vainRestPenalty
+		for s := range r.seats {
+			if s.passedOver() {
+				s.ignored = ignoredTurns
+			}
 		}
+		r.wake()
 	}
+	r.fresh = false
+}
+
+// turnIsOver does not go by bytes alone: one compressed fetch can unpack to a turn's worth,
+// and the seats at its end are not passed over.
+func (r *Rota) turnIsOver() bool {
+	length := fetchesPerTurn * r.fetchBytes
+	return r.bytes >= length && (r.lapped || r.latest == nil || r.latest.bytes >= length)
 }
 
 func (r *Rota) any(holds func(*Seat) bool) bool {
@@ -136,8 +151,8 @@ func (r *Rota) wake() {
 }
 
 func (r *Rota) beginTurn() {
-	r.left = fetchesPerTurn * r.fetchBytes
+	r.bytes, r.lapped = 0, false
 	for s := range r.seats {
-		s.records, s.bytes, s.absent = 0, 0, false
+		s.records, s.bytes, s.absent, s.ignored = 0, 0, false, max(0, s.ignored-1)
 	}
 }

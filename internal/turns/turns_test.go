@@ -143,8 +143,48 @@ func TestARestInVainEndsAndIsSeldomRepeated(t *testing.T) {
 	b := newBroker(endless, endless, endless, endless, 5)
 	b.partitions[4].stuck = true
 	const rest = int(patience / fetchTime)
-	b.fetch(fetchesPerTurn + rest + vainRestPenalty*fetchesPerTurn)
+	b.fetch(fetchesPerTurn + rest + (ignoredTurns-1)*fetchesPerTurn)
 	if first := b.partitions[0]; first.rested != rest || first.waited != 0 {
 		t.Errorf("it rested for %d fetches, of which %d were the last; want %d and 0", first.rested, first.waited, rest)
+	}
+}
+
+func TestAStuckPartitionDoesNotEndTheTurnsOfTheOthers(t *testing.T) {
+	b := newBroker(slices.Repeat([]int{endless}, 9)...)
+	b.partitions[8].stuck = true
+	b.fetch(3000)
+	if first, later := b.partitions[0].read, b.partitions[7].read; later < first*9/10 {
+		t.Errorf("the first partition got %d records, and a later one %d", first, later)
+	}
+}
+
+func TestNoneRestsLongForAPartitionThatIsHeldBackItself(t *testing.T) {
+	b := newBroker(endless, endless, endless, endless, endless, 5)
+	slow := b.partitions[4]
+	b.partitions[5].stuck = true
+	b.fetch(fetchesPerTurn)
+	slow.paused = true
+	const rest = int(patience / fetchTime)
+	for range rest + 2 {
+		slow.seat.Take(1) // as when its credit returns now and then
+		slow.unread = endless
+		b.fetch(1)
+	}
+	if first := b.partitions[0]; first.rested != rest {
+		t.Errorf("it rested for %d fetches, want %d", first.rested, rest)
+	}
+}
+
+func TestNoneRestsInAFetchThatUnpacksToSeveralTurns(t *testing.T) {
+	b := newBroker(endless, endless, endless, endless)
+	for range 10 {
+		for _, p := range b.partitions {
+			for range perPartition {
+				p.seat.Take(10 * recordBytes)
+				if b.rota.Review(b.now); b.rota.any((*Seat).Resting) {
+					t.Fatal("a partition rests although every fetch holds them all")
+				}
+			}
+		}
 	}
 }
