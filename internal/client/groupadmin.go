@@ -41,6 +41,7 @@ func openBystander(c kafka.Cluster, group string) (*Consumer, error) {
 		return nil, err
 	}
 	delete(*config, "go.produce.channel.size")
+	delete(*config, "receive.message.max.bytes") // a consumer holds it against a fetch size that was dropped
 	consumer, s, err := open(c, config, map[string]string{"group.id": group, "enable.auto.commit": "false"}, nil, ck.NewConsumer)
 	if err != nil {
 		return nil, err

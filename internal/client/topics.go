@@ -13,6 +13,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -132,6 +133,9 @@ func addLimits(ctx context.Context, admin *ck.AdminClient, topics map[string]Top
 		resources = append(resources, ck.ConfigResource{Type: ck.ResourceTopic, Name: name})
 	}
 	results, err := admin.DescribeConfigs(ctx, resources)
+	for isSilence(err) && wait.For(ctx, recheckEvery) {
+		results, err = admin.DescribeConfigs(ctx, resources)
+	}
 	if isSilence(err) {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -151,10 +152,27 @@ func TestALimitIsUnknownOnlyIfTheBrokerRefusesToTell(t *testing.T) {
 	}
 
 	fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		return nil, errors.New("hang up"), true
+	})
+	if found, err := Inspect(t.Context(), server.Cluster(), topic); err != nil || found[topic].MaxMessageBytes == 0 {
+		t.Errorf("after a lost connection: %v, %v", found, err)
+	}
+
+	fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		fake.KeepControl()
 		return nil, nil, true
 	})
 	if found, err := Inspect(t.Context(), server.Cluster(), topic); err == nil {
 		t.Errorf("with no answer: %v, want an error", found)
 	}
+}
+
+func TestAGroupCanBeAskedAboutWithAConsumersOwnLimits(t *testing.T) {
+	t.Parallel()
+	broker := kafkatest.New(t)
+	cluster := plus(broker.Cluster(), "receive.message.max.bytes=10000000 fetch.max.bytes=5000000")
+	testkit.Must(t, WithGroupAdmin(t.Context(), cluster, broker.Name("g"), time.Minute, func(ctx context.Context, admin *ck.AdminClient) error {
+		_, err := admin.DescribeCluster(ctx)
+		return err
+	}))
 }
