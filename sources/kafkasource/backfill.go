@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -22,17 +24,34 @@ func (m *member) planBackfill(ctx context.Context, s subscription) (_ subscripti
 	return s, err
 }
 
-// checkBackfillTopics stops a backfill that could wait for ever for a topic's last records.
-func (m *member) checkBackfillTopics() error {
-	var topics []string
-	for id := range m.ends {
-		topics = append(topics, id.Topic)
+// checkEnds stops a backfill that could wait for ever for records that no longer exist.
+// One broker's answer can be stale, so it takes two in a row.
+func (m *member) checkEnds() error {
+	lost, err := m.topicsShortOfTheirEnds()
+	if lost != nil && m.endsInDoubt {
+		m.fail(fmt.Errorf("topics %v were deleted or cut short during the backfill; run it again to read what is left", lost))
 	}
-	_, err := client.Inspect(m.reading, m.cluster, topics...)
-	if missing, ok := errors.AsType[*client.MissingTopicsError](err); ok {
-		m.fail(fmt.Errorf("topics %v were deleted during the backfill; run it again without them to complete the others", missing.Topics))
-	}
+	m.endsInDoubt = lost != nil
 	return err
+}
+
+func (m *member) topicsShortOfTheirEnds() (topics []string, err error) {
+	ids := slices.Collect(maps.Keys(m.ends))
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = id.Topic
+	}
+	_, err = client.Inspect(m.reading, m.cluster, names...)
+	if missing, ok := errors.AsType[*client.MissingTopicsError](err); ok {
+		return missing.Topics, nil
+	}
+	_, ends, err := m.askBounds(nil, ids)
+	for id, end := range ends {
+		if end < m.ends[id] && !slices.Contains(topics, id.Topic) {
+			topics = append(topics, id.Topic)
+		}
+	}
+	return topics, err
 }
 
 // findEnds returns the end offset of each partition that holds records.

@@ -35,7 +35,8 @@ type member struct {
 	consumer *client.Consumer
 	board    *board
 	// ends is nil without StopAtEnd. It leaves out partitions that were empty.
-	ends map[TopicPartition]int64
+	ends        map[TopicPartition]int64
+	endsInDoubt bool // the watcher's
 
 	subscribed     atomic.Pointer[subscription]
 	heldByOperator atomic.Bool

@@ -175,15 +175,22 @@ func TestABackfillPassesOverAMatchedTopicThatIsDeletedAsItStarts(t *testing.T) {
 	wantOffsets(t, r.rest(kafkasource.Matching(regexp.MustCompile("^orders"))), 0, 0)
 }
 
-func TestABackfillStopsIfItsTopicIsDeleted(t *testing.T) {
-	r := newRig(t, 1).set("topic.metadata.refresh.interval.ms=200")
-	r.write(0, "a")
-	paused := new(kafkasource.Switch)
-	paused.Pause()
-	m := r.join(accept, kafkasource.StopAtEnd(), kafkasource.PausedBy(paused))
-	m.waitOwning(1)
-	r.DeleteTopic(r.topic)
-	wantError(t, m.wait(), r.topic, "deleted during the backfill")
+func TestABackfillStopsIfItsRecordsAreGone(t *testing.T) {
+	t.Parallel()
+	for name, madeAgain := range map[string]bool{"deleted": false, "made again": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1).set("topic.metadata.refresh.interval.ms=1000")
+			r.write(0, "a")
+			paused := new(kafkasource.Switch)
+			paused.Pause()
+			m := r.join(accept, kafkasource.StopAtEnd(), kafkasource.PausedBy(paused))
+			m.waitOwning(1)
+			if r.DeleteTopic(r.topic); madeAgain {
+				r.CreateTopic(r.topic, 1)
+			}
+			wantError(t, m.wait(), r.topic, "deleted or cut short")
+		})
+	}
 }
 
 func TestDeadLettersNeverFeedTheirOwnSource(t *testing.T) {

@@ -24,7 +24,7 @@ func (m *member) watch() {
 	var backfill, topics <-chan time.Time
 	checkTopics := m.refreshTopics
 	if m.ends != nil {
-		backfill, checkTopics = time.Tick(backfillInterval), m.checkBackfillTopics
+		backfill, checkTopics = time.Tick(backfillInterval), m.checkEnds
 	}
 	if m.ends != nil || len(m.patterns) > 0 {
 		interval := topicsInterval
@@ -87,13 +87,7 @@ func (m *member) refreshEnds() error {
 	}
 	b.mu.Unlock()
 
-	admin, err := ck.NewAdminClientFromConsumer(m.consumer.Consumer)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(m.reading, endsTimeout)
-	defer cancel()
-	starts, ends, err := m.listBounds(ctx, admin, unplaced, all)
+	starts, ends, err := m.askBounds(unplaced, all)
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -106,6 +100,17 @@ func (m *member) refreshEnds() error {
 		}
 	}
 	return err
+}
+
+// askBounds is listBounds on the consumer's own connections.
+func (m *member) askBounds(startsOf, endsOf []TopicPartition) (starts, ends map[TopicPartition]int64, err error) {
+	admin, err := ck.NewAdminClientFromConsumer(m.consumer.Consumer)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(m.reading, endsTimeout)
+	defer cancel()
+	return m.listBounds(ctx, admin, startsOf, endsOf)
 }
 
 // listBounds returns the first offsets of some partitions and the end offsets of others,
