@@ -34,7 +34,7 @@ func Join(members ...Member) Scope {
 			j.members = append(j.members, inner.members...)
 		}
 	}
-	rec, a := new(record), &annex{joined: j}
+	rec, a := &record{origin: j}, new(annex)
 	rec.annex.Store(a)
 	for _, member := range j.members {
 		if p := member.Scope.rec.partition; !slices.Contains(j.partitions, p) {
@@ -70,6 +70,9 @@ func Join(members ...Member) Scope {
 	}
 	return Scope{rec: rec}
 }
+
+// boxed gives a joined scope no origin.
+func (*joined) boxed() any { return nil }
 
 func (j *joined) cancelIfExpired() {
 	if !slices.ContainsFunc(j.partitions, func(p *Partition) bool { return p.calls.Err() == nil }) {

@@ -23,31 +23,32 @@ type record struct {
 	partition *Partition // nil if joined
 	position  int64
 	key       Key // that of firstAttempt; fixed once the record is kept
-	origin    any
+	origin    any // the *joined of a joined record
 	annex     atomic.Pointer[annex]
 }
 
-// An annex is the part of a record that the usual one does without. Its first three
+// An annex is the part of a record that the usual one does without. Its first two
 // fields are fixed before a second goroutine has the record.
 type annex struct {
 	ctx       context.Context
-	joined    *joined
 	finish    func(Outcome)
 	locals    atomic.Pointer[local]
 	spareCall atomic.Pointer[watchedCall] // see newRecord
 }
 
-// newRecord returns an empty record of p. In an observed run its annex and its first
-// watchedCall come in the same allocation.
+// An observedRecord has in one allocation what a record of an observed run needs.
+type observedRecord struct {
+	rec   record
+	annex annex
+	call  watchedCall // its first
+}
+
+// newRecord returns an empty record of p.
 func newRecord(p *Partition, observed bool) *record {
 	if !observed {
 		return &record{partition: p}
 	}
-	all := new(struct {
-		rec   record
-		annex annex
-		call  watchedCall
-	})
+	all := new(observedRecord)
 	all.rec.partition, all.annex.ctx = p, p.calls
 	all.annex.spareCall.Store(&all.call)
 	all.rec.annex.Store(&all.annex)
@@ -72,10 +73,8 @@ func (r *record) ctx() context.Context {
 
 // joined returns nil unless the record stands for several others.
 func (r *record) joined() *joined {
-	if r.partition != nil {
-		return nil
-	}
-	return r.annex.Load().joined
+	j, _ := r.origin.(*joined)
+	return j
 }
 
 // lazyOrigin boxes an in-memory element only if someone asks for it.
