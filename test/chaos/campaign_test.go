@@ -133,7 +133,18 @@ func (c *campaign) interruptBroker(how string) {
 			consumer.disturbed = true
 		}
 	}
+	down := time.Now()
 	c.broker.control(how, "start")
+	// A consumer that wakes while the broker is down can write what it held only now.
+	back := time.Now()
+	duringOutage := func(thaw time.Time) bool { return thaw.After(down) && thaw.Before(back) }
+	for _, g := range c.groups {
+		for name, thaws := range g.thaws {
+			if slices.ContainsFunc(thaws, duringOutage) {
+				g.thaws[name] = append(thaws, back)
+			}
+		}
+	}
 }
 
 // createDeadLetters ends an outage. The broker may be down, and may have created the
