@@ -201,7 +201,7 @@ func TestALateResultDoesNotRewindTheNewOwner(t *testing.T) {
 
 func TestNoWaitCostsGroupMembership(t *testing.T) {
 	t.Parallel()
-	const pollLimit, tooLong = 5 * time.Second, 8 * time.Second
+	const pollLimit = 4 * time.Second
 	secondTry := func(ctx context.Context) error {
 		if flow.Attempt(ctx) == 1 {
 			return errBoom
@@ -210,17 +210,17 @@ func TestNoWaitCostsGroupMembership(t *testing.T) {
 	}
 	for name, pipeline := range map[string]func(records) records{
 		"a backoff": func(s records) records {
-			return s.Do(func(ctx context.Context, _ kafka.Record) error { return secondTry(ctx) }).RetryWithBackoff(retry.Fixed(tooLong))
+			return s.Do(func(ctx context.Context, _ kafka.Record) error { return secondTry(ctx) }).RetryWithBackoff(retry.Fixed(3 * pollLimit))
 		},
 		"a batch's backoff": func(s records) records {
 			return flow.Flatten(s.Batch(1, time.Hour).
-				Do(func(ctx context.Context, _ []kafka.Record) error { return secondTry(ctx) }).RetryWithBackoff(retry.Fixed(tooLong)))
+				Do(func(ctx context.Context, _ []kafka.Record) error { return secondTry(ctx) }).RetryWithBackoff(retry.Fixed(3 * pollLimit)))
 		},
 		"a blocked sink": func(s records) records {
-			return s.To(flow.SinkFunc(func(context.Context, kafka.Record) error { time.Sleep(tooLong); return nil })).Stream
+			return s.To(flow.SinkFunc(func(context.Context, kafka.Record) error { time.Sleep(3 * pollLimit); return nil })).Stream
 		},
 		"a blocked Map": func(s records) records {
-			return s.Map(func(record kafka.Record) kafka.Record { time.Sleep(tooLong); return record })
+			return s.Map(func(record kafka.Record) kafka.Record { time.Sleep(3 * pollLimit); return record })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
