@@ -11,6 +11,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/eddy/eddy/internal/client"
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/kafka"
 )
 
@@ -62,10 +63,8 @@ func DescribeWith(ctx context.Context, admin *ck.AdminClient, level ck.Isolation
 		if _, fromClient := errors.AsType[ck.Error](err); !fromClient || client.Classify(err) != client.Transient {
 			return found, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, 100*time.Millisecond) {
 			return nil, err
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

@@ -86,13 +86,8 @@ func describeWhenReady(ctx context.Context, admin *ck.AdminClient, topics []stri
 	for {
 		found, err := describe(ctx, admin, topics)
 		_, missing := errors.AsType[*MissingTopicsError](err)
-		if err == nil || missing && !awaitMissing || Classify(err) != Transient {
+		if err == nil || missing && !awaitMissing || Classify(err) != Transient || !wait.For(ctx, recheckEvery) {
 			return found, err
-		}
-		select {
-		case <-ctx.Done():
-			return found, err
-		case <-time.After(recheckEvery):
 		}
 	}
 }
