@@ -33,7 +33,7 @@ type annex struct {
 	ctx       context.Context
 	finish    func(Outcome)
 	locals    atomic.Pointer[local]
-	spareCall atomic.Pointer[watchedCall] // see newRecord
+	spareCall atomic.Pointer[watchedCall] // allocated with an observed record; its first call takes it
 }
 
 // An observedRecord has in one allocation what a record of an observed run needs.

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -21,6 +22,12 @@ const (
 	// do what it was asked.
 	Fatal
 )
+
+// HasCode reports whether err wraps an error from the client with one of the codes.
+func HasCode(err error, codes ...ck.ErrorCode) bool {
+	e, ok := errors.AsType[ck.Error](err)
+	return ok && slices.Contains(codes, e.Code())
+}
 
 // Classify returns the class of an error from the client, however it is
 // wrapped. An error that it does not know is [Transient].

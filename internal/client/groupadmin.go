@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -51,6 +50,5 @@ func openBystander(c kafka.Cluster, group string) (*Consumer, error) {
 }
 
 func lacksCoordinator(err error) bool {
-	e, _ := errors.AsType[ck.Error](err)
-	return e.Code() == ck.ErrNotCoordinator || e.Code() == ck.ErrCoordinatorNotAvailable || e.Code() == ck.ErrCoordinatorLoadInProgress
+	return HasCode(err, ck.ErrNotCoordinator, ck.ErrCoordinatorNotAvailable, ck.ErrCoordinatorLoadInProgress)
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"golang.org/x/time/rate"
 
 	"github.com/eddy/eddy/flow"
@@ -216,11 +215,6 @@ func (p *producer) close(ctx context.Context) error {
 	case <-ctx.Done():
 		return errors.New("the Kafka producer did not close in time")
 	}
-}
-
-func codeOf(err error) ck.ErrorCode {
-	e, _ := errors.AsType[ck.Error](err)
-	return e.Code()
 }
 
 func writeError(topic string, err error) error {

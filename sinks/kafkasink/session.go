@@ -121,7 +121,7 @@ func (s *session) produce(w *write) error {
 		return nil
 	}
 	// A client that has halted tells why in an event.
-	if code := codeOf(err); code == ck.ErrQueueFull || code == ck.ErrFatal {
+	if client.HasCode(err, ck.ErrQueueFull, ck.ErrFatal) {
 		return errNoRoom
 	}
 	return s.client.Explain(err)

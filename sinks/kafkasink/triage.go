@@ -88,7 +88,7 @@ type refusals struct {
 }
 
 func (t *refusals) add(r report, batch int) {
-	if codeOf(r.err) == ck.ErrInvalidDifferentRecord {
+	if client.HasCode(r.err, ck.ErrInvalidDifferentRecord) {
 		t.itemized = true
 	} else if client.Classify(r.err) == client.RecordSpecific && !filledBatch(r, batch) {
 		t.count++
@@ -104,6 +104,5 @@ func (t *refusals) blames(r report, batch int) bool {
 func filledBatch(r report, batch int) bool { return headers.Size(r.write.record()) >= batch }
 
 func wasBystander(err error) bool {
-	code := codeOf(err)
-	return code == ck.ErrPurgeQueue || code == ck.ErrInvalidDifferentRecord || code == ck.ErrOutOfOrderSequenceNumber
+	return client.HasCode(err, ck.ErrPurgeQueue, ck.ErrInvalidDifferentRecord, ck.ErrOutOfOrderSequenceNumber)
 }

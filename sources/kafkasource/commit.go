@@ -76,7 +76,7 @@ func (m *member) commitBy(deadline time.Time, last bool) error {
 		case <-expired:
 			return err
 		}
-		if err == nil || client.Classify(err) == client.Fatal || (!last && hasCode(err, ck.ErrIllegalGeneration, ck.ErrUnknownMemberID)) {
+		if err == nil || client.Classify(err) == client.Fatal || (!last && client.HasCode(err, ck.ErrIllegalGeneration, ck.ErrUnknownMemberID)) {
 			return err
 		}
 		wait.For(m.open, retryPause)
@@ -84,7 +84,7 @@ func (m *member) commitBy(deadline time.Time, last bool) error {
 }
 
 func isRebalancing(err error) bool {
-	return hasCode(err, ck.ErrRebalanceInProgress, ck.ErrIllegalGeneration, ck.ErrUnknownMemberID,
+	return client.HasCode(err, ck.ErrRebalanceInProgress, ck.ErrIllegalGeneration, ck.ErrUnknownMemberID,
 		ck.ErrAssignmentLost, ck.ErrStaleMemberEpoch, ck.ErrFencedMemberEpoch)
 }
 
@@ -146,7 +146,7 @@ func (m *member) accept(proposals []proposal) {
 // shortenNotes reports whether err is the broker's refusal of long notes, and
 // shorter ones are worth a try.
 func (m *member) shortenNotes(err error) bool {
-	if !hasCode(err, ck.ErrOffsetMetadataTooLarge) {
+	if !client.HasCode(err, ck.ErrOffsetMetadataTooLarge) {
 		return false
 	}
 	if m.notesLimit == 0 {

@@ -3,13 +3,13 @@ package kafkasource
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/eddy/eddy/internal/client"
 	"github.com/eddy/eddy/internal/offsets"
 	"github.com/eddy/eddy/internal/staging"
 	"github.com/eddy/eddy/internal/wait"
@@ -114,7 +114,7 @@ func (m *member) readCommits(ids []TopicPartition) (map[TopicPartition]position,
 		return positions, nil
 	}
 	results, err := m.consumer.Committed(list, lookupTimeoutMs)
-	if hasCode(err, ck.ErrGroupIDNotFound) {
+	if client.HasCode(err, ck.ErrGroupIDNotFound) {
 		return positions, nil
 	}
 	if err = cmp.Or(err, firstError(results)); err != nil {
@@ -184,9 +184,4 @@ func firstError(results []ck.TopicPartition) error {
 		}
 	}
 	return nil
-}
-
-func hasCode(err error, codes ...ck.ErrorCode) bool {
-	e, ok := errors.AsType[ck.Error](err)
-	return ok && slices.Contains(codes, e.Code())
 }

@@ -89,7 +89,7 @@ func (g *Group) readMembers(ctx context.Context, admin *ck.AdminClient, known ma
 
 func (g *Group) readCommits(ctx context.Context, admin *ck.AdminClient, known map[place]Partition) error {
 	listed, err := admin.ListConsumerGroupOffsets(ctx, []ck.ConsumerGroupTopicPartitions{{Group: g.Name}})
-	if e, ok := errors.AsType[ck.Error](err); ok && e.Code() == ck.ErrGroupIDNotFound {
+	if client.HasCode(err, ck.ErrGroupIDNotFound) {
 		return nil
 	} else if err != nil {
 		return err
