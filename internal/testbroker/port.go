@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"syscall"
+	"time"
 )
 
 // A reservedPort is a loopback port that the kernel gives to nobody else, even while nothing
@@ -38,4 +40,15 @@ func reservePort() (*reservedPort, error) {
 
 func (p *reservedPort) release() error {
 	return errors.Join(p.dialed.Close(), p.accepted.Close())
+}
+
+// listenOnReserved waits for the port's previous listener to go. A process that another
+// goroutine is starting keeps a copy of it, closed or not, until that process calls exec.
+func listenOnReserved(network, address string) (net.Listener, error) {
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(time.Millisecond) {
+		listener, err := net.Listen(network, address)
+		if !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			return listener, err
+		}
+	}
 }

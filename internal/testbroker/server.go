@@ -94,6 +94,7 @@ func (s *Server) open(config Config) error {
 	// The timers are those of scripts/kafka.sh.
 	s.options = []kfake.Opt{
 		kfake.Ports(numbers...),
+		kfake.ListenFn(listenOnReserved),
 		kfake.ClusterID(s.brokers), // by default every cluster has the same
 		kfake.DefaultNumPartitions(1),
 		kfake.GroupMinSessionTimeout(500 * time.Millisecond),
