@@ -31,8 +31,9 @@ help: ## List the targets
 demo: ## Run the orders example on the embedded broker
 	go run ./examples/orders
 
+# One package more than there are cores, as many tests wait for a broker.
 test: ## Run the tests with the race detector (PKGS and TESTFLAGS narrow them)
-	go test -race -timeout 5m $(TESTFLAGS) $(PKGS)
+	go test -race -timeout 5m -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $(TESTFLAGS) $(PKGS)
 
 test-kafka: ## Run the broker tests on a new Apache Kafka (needs Java 17, Maven and openssl)
 	scripts/kafka.sh run go test -race -count=1 -timeout 10m $(TESTFLAGS) \
