@@ -133,6 +133,5 @@ func IsForbidden(e ck.Error) bool { return isForbidden(e.Code()) }
 
 // IsTooLarge reports whether a record, or the batch it was sent in, was refused for its size.
 func IsTooLarge(err error) bool {
-	e, ok := errors.AsType[ck.Error](err)
-	return ok && (e.Code() == ck.ErrMsgSizeTooLarge || e.Code() == ck.ErrRecordListTooLarge)
+	return HasCode(err, ck.ErrMsgSizeTooLarge, ck.ErrRecordListTooLarge)
 }

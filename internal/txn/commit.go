@@ -99,8 +99,7 @@ func (p *Producer) explain(err error) error {
 }
 
 func isFenced(err error) bool {
-	e, ok := errors.AsType[ck.Error](err)
-	return ok && (e.Code() == ck.ErrFenced || e.Code() == ck.ErrProducerFenced || e.Code() == ck.ErrInvalidProducerEpoch)
+	return client.HasCode(err, ck.ErrFenced, ck.ErrProducerFenced, ck.ErrInvalidProducerEpoch)
 }
 
 // write does all but commit.
@@ -168,8 +167,7 @@ func (p *Producer) cause(ctx context.Context, t Transaction, err error) error {
 // isSymptom reports whether err is what the client does to outputs once something else
 // has doomed their transaction.
 func isSymptom(err error) bool {
-	e, ok := errors.AsType[ck.Error](err)
-	return ok && (e.Code() == ck.ErrPurgeQueue || e.Code() == ck.ErrPurgeInflight || e.Code() == ck.ErrState)
+	return client.HasCode(err, ck.ErrPurgeQueue, ck.ErrPurgeInflight, ck.ErrState)
 }
 
 func (p *Producer) produce(ctx context.Context, message *ck.Message, output *staging.Output) error {
