@@ -40,9 +40,12 @@ func WindowKey(region int, start time.Time) string {
 	return fmt.Sprint(region, "@", start.UnixMilli()%day.Milliseconds())
 }
 
+// byKey keeps no state for records that have a key.
+var byKey = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
 func (j *Job) hashedPartition(id int) int32 {
 	key := fmt.Appendf(nil, keyFormat, j.Key(id))
-	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: key}, j.Partitions))
+	return int32(byKey.Partition(&kgo.Record{Key: key}, j.Partitions))
 }
 
 // Results returns the last value of each key in a stateful job's output, and how many records that
