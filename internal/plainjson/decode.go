@@ -26,17 +26,17 @@ func Decode[T any](data []byte, into *T) bool {
 }
 
 func (s *shape) decode(in *scanner, v reflect.Value) bool {
-	switch {
-	case in.skipWord("null"):
-		return true
+	switch in.skipSpace(); {
+	case in.peek() == 'n':
+		return in.skipWord("null")
 	case s.kind == reflect.String:
 		text, ok := in.text()
 		v.SetString(string(text))
 		return ok
 	case v.CanInt():
-		n, err := strconv.ParseInt(string(in.number()), 10, 64)
+		n, ok := in.integer()
 		v.SetInt(n)
-		return err == nil && v.Int() == n
+		return ok && v.Int() == n
 	case v.CanUint():
 		n, err := strconv.ParseUint(string(in.number()), 10, 64)
 		v.SetUint(n)
@@ -89,11 +89,10 @@ func (s *shape) decodeObject(in *scanner, v reflect.Value) bool {
 	var seen uint64
 	var unknown [][]byte
 	for next, more := 0, true; more; more = in.skip(',') {
-		name, ok := in.unescapedText()
-		if !ok || !in.skip(':') {
+		i, name, ok := s.readName(in, next)
+		if !ok {
 			return false
 		}
-		i := s.find(name, next)
 		if i < 0 {
 			if len(unknown) == mostFields || slices.ContainsFunc(unknown, func(other []byte) bool { return bytes.Equal(other, name) }) || !in.skipMember() {
 				return false
@@ -101,7 +100,7 @@ func (s *shape) decodeObject(in *scanner, v reflect.Value) bool {
 			unknown = append(unknown, name)
 			continue
 		}
-		if f := &s.fields[i]; seen&(1<<i) != 0 || !f.decode(in, v.FieldByIndex(f.index)) {
+		if f := &s.fields[i]; seen&(1<<i) != 0 || !f.decode(in, f.of(v)) {
 			return false
 		}
 		seen, next = seen|1<<i, i+1
@@ -109,11 +108,13 @@ func (s *shape) decodeObject(in *scanner, v reflect.Value) bool {
 	return in.skip('}')
 }
 
-// find returns the index of the field with a name, in whatever case, or -1.
-func (s *shape) find(name []byte, likely int) int {
-	if likely < len(s.fields) && s.fields[likely].name == string(name) {
-		return likely
+// readName passes a member's name and colon. The index is that of the field with the name, in
+// whatever case. If there is none it is -1, and comes with the name.
+func (s *shape) readName(in *scanner, likely int) (index int, name []byte, ok bool) {
+	if likely < len(s.fields) && in.skipWord(s.fields[likely].label) {
+		return likely, nil, true
 	}
+	name, ok = in.unescapedText()
 	text := string(name)
-	return slices.IndexFunc(s.fields, func(f field) bool { return strings.EqualFold(f.name, text) })
+	return slices.IndexFunc(s.fields, func(f field) bool { return strings.EqualFold(f.name, text) }), name, ok && in.skip(':')
 }

@@ -78,15 +78,14 @@ func (s *shape) encodeObject(data []byte, v reflect.Value) []byte {
 	start := len(data)
 	for i := range s.fields {
 		f := &s.fields[i]
-		member := v.FieldByIndex(f.index)
+		member := f.of(v)
 		if f.omitZero && member.IsZero() || f.omitEmpty && f.kind != reflect.Struct && (member.IsZero() || f.kind == reflect.Slice && member.Len() == 0) {
 			continue
 		}
 		if len(data) > start {
 			data = append(data, ',')
 		}
-		data = append(append(append(data, '"'), f.name...), `":`...)
-		if data = f.encode(data, member); data == nil {
+		if data = f.encode(append(data, f.label...), member); data == nil {
 			return nil
 		}
 	}

@@ -1,6 +1,9 @@
 package plainjson
 
-import "encoding/json/jsontext"
+import (
+	"encoding/json/jsontext"
+	"math"
+)
 
 var notLiteral = controlsAnd(`"\`)
 
@@ -19,7 +22,7 @@ func (in *scanner) peek() byte {
 }
 
 func (in *scanner) skipSpace() {
-	for b := in.peek(); b == ' ' || b == '\n' || b == '\t' || b == '\r'; b = in.peek() {
+	for b := in.peek(); b <= ' ' && (b == ' ' || b == '\n' || b == '\t' || b == '\r'); b = in.peek() {
 		in.at++
 	}
 }
@@ -54,6 +57,22 @@ func (in *scanner) acceptDigits() bool {
 		in.at++
 	}
 	return in.at > start
+}
+
+// integer stops before a fraction or an exponent, which is then no token.
+func (in *scanner) integer() (_ int64, ok bool) {
+	const mostDigits = 19 // no more can overflow a uint64
+	negative := in.accept('-')
+	rest, digits, size := in.data[in.at:], 0, uint64(0)
+	for ; digits < len(rest) && rest[digits]-'0' <= 9; digits++ {
+		size = 10*size + uint64(rest[digits]-'0')
+	}
+	in.at += digits
+	ok = digits == 1 || digits > 1 && digits <= mostDigits && rest[0] != '0'
+	if negative {
+		return int64(-size), ok && size <= -math.MinInt64
+	}
+	return int64(size), ok && size <= math.MaxInt64
 }
 
 // number returns nil if there is none.

@@ -34,10 +34,18 @@ type shape struct {
 
 type field struct {
 	*shape
-	name string
+	// label is the name in quotes, and a colon.
+	name, label string
 	// index has more than one number for a field of an embedded struct.
 	index               []int
 	omitEmpty, omitZero bool
+}
+
+func (f *field) of(object reflect.Value) reflect.Value {
+	for _, i := range f.index {
+		object = object.Field(i)
+	}
+	return object
 }
 
 var (
@@ -126,7 +134,7 @@ func membersOf(f reflect.StructField, depth int) []field {
 	if !f.IsExported() || !plainName.MatchString(name) || omitZero && hasOwnZero(f.Type) {
 		return nil
 	}
-	return []field{{s, name, f.Index, omitEmpty, omitZero}}
+	return []field{{s, name, `"` + name + `":`, f.Index, omitEmpty, omitZero}}
 }
 
 func hasOwnZero(t reflect.Type) bool {
@@ -135,22 +143,27 @@ func hasOwnZero(t reflect.Type) bool {
 }
 
 // A byteSet holds the bytes that cannot stand for themselves in a string.
-type byteSet [256]bool
+// Its members are 1, so that several can be tested without a branch for each.
+type byteSet [256]uint8
 
 func controlsAnd(others string) *byteSet {
 	var set byteSet
 	for b := range set {
-		set[b] = b < ' ' || strings.IndexByte(others, byte(b)) >= 0
+		if b < ' ' || strings.IndexByte(others, byte(b)) >= 0 {
+			set[b] = 1
+		}
 	}
 	return &set
 }
 
 // span returns how many of the first bytes of text are not in set.
 func span[Text string | []byte](text Text, set *byteSet) int {
-	for i := range len(text) {
-		if set[text[i]] {
-			return i
-		}
+	t := text
+	for len(t) >= 8 && set[t[0]]|set[t[1]]|set[t[2]]|set[t[3]]|set[t[4]]|set[t[5]]|set[t[6]]|set[t[7]] == 0 {
+		t = t[8:]
 	}
-	return len(text)
+	for len(t) > 0 && set[t[0]] == 0 {
+		t = t[1:]
+	}
+	return len(text) - len(t)
 }
