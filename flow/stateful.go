@@ -55,7 +55,8 @@ func refuseForgetting(ledger Ledger) error {
 func (s *stateful[T, U]) attach(keeper keyed.Keeper[Scope]) {
 	st := s.step
 	s.keeper, s.elements, s.outputs = keeper, keyed.JSON[T](), keyed.JSON[[]U]()
-	s.notesOutputs, s.notesElements = len(st.catchers) > 0, !takesWholeRecords(st)
+	s.notesOutputs = len(st.catchers) > 0
+	s.notesElements = s.notesOutputs && !takesWholeRecords(st)
 	source := st.sources[0]
 	st.state.Entry = &Emitter[keyed.Parcel]{
 		Env: Env{source}, entry: st, out: &port[keyed.Parcel]{emit: s.receive},

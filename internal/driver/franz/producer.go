@@ -154,10 +154,7 @@ func (p *producer) send(ctx, wanted context.Context, client *kgo.Client, batch a
 		r := &records[i]
 		r.Topic, r.Partition, r.Context = batch.Topic, batch.Partition, wanted
 		r.Key, r.Value, r.Timestamp = w.Key, w.Value, w.Timestamp
-		r.Headers = slices.Grow(r.Headers, len(w.Headers))
-		for _, h := range w.Headers {
-			r.Headers = append(r.Headers, kgo.RecordHeader(h))
-		}
+		setHeaders(r, w.Headers)
 	}
 
 	p.flying.Add(1)

@@ -1,6 +1,7 @@
 package franz
 
 import (
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -31,14 +32,10 @@ func copyRecord(to *kafka.Record, from *kgo.Record) {
 
 var noTimestamp = time.UnixMilli(-1)
 
-// outgoing returns a record to be produced, which shares from's bytes.
-func outgoing(from *kafka.Record) *kgo.Record {
-	r := &kgo.Record{Topic: from.Topic, Partition: from.Partition, Key: from.Key, Value: from.Value, Timestamp: from.Timestamp}
-	if len(from.Headers) > 0 {
-		r.Headers = make([]kgo.RecordHeader, len(from.Headers))
-		for i, h := range from.Headers {
-			r.Headers[i] = kgo.RecordHeader(h)
-		}
+// setHeaders has a record that is to be produced share the headers' bytes.
+func setHeaders(r *kgo.Record, headers []kafka.Header) {
+	r.Headers = slices.Grow(r.Headers, len(headers))
+	for _, h := range headers {
+		r.Headers = append(r.Headers, kgo.RecordHeader(h))
 	}
-	return r
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,57 +25,64 @@ var errEpochRaised = errors.New("the client raised its epoch during the transact
 // at most one batch's worth for a partition, and stops after a round that failed.
 func (s *session) produce(ctx context.Context, outputs []*driver.Output) error {
 	return s.inTime(ctx, func(ctx context.Context) error {
-		topics := map[string]topicLayout{}
-		round := map[driver.TopicPartition]int{}
-		for _, output := range outputs {
+		topics, now := map[string]*topicLayout{}, time.Now()
+		records := make([]kgo.Record, len(outputs))
+		promise := s.promiseFor(records, outputs)
+		for i, output := range outputs {
 			record := output.Record
 			if err := driver.Prepare(&record); err != nil {
 				s.fail(transact.Failure{Output: output, Err: err, Alone: true})
 				return err
 			}
-			r := outgoing(&record)
-			layout, known := topics[r.Topic]
-			if !known {
+			layout := topics[record.Topic]
+			if layout == nil {
 				var err error
-				if layout, err = s.layoutOf(ctx, r.Topic); err != nil {
+				if layout, err = s.layoutOf(ctx, record.Topic); err != nil {
 					return err
 				}
-				topics[r.Topic] = layout
+				topics[record.Topic] = layout
+			}
+			r := &records[i]
+			r.Topic, r.Partition, r.Key, r.Value, r.Timestamp = record.Topic, record.Partition, record.Key, record.Value, record.Timestamp
+			if setHeaders(r, record.Headers); r.Timestamp.IsZero() {
+				r.Timestamp = now
 			}
 			// A failure handler's topic may have been made anew with fewer partitions.
-			if r.Partition == driver.AnyPartition || int(r.Partition) >= layout.partitions {
+			if r.Partition == driver.AnyPartition || int(r.Partition) >= len(layout.round) {
 				var keyed bool
-				if r.Partition, keyed = s.producing.PartitionOf(r.Key, layout.partitions); !keyed {
+				if r.Partition, keyed = s.producing.PartitionOf(r.Key, len(layout.round)); !keyed {
 					r.Partition = layout.sticky
 				}
 			}
-			id, size := driver.TopicPartition{Topic: r.Topic, Partition: r.Partition}, driver.Size(&output.Record)
-			size += recordFraming + headerFraming*len(r.Headers)
-			if output.FlushBefore || round[id] > 0 && batchFraming+round[id]+size > s.config.BatchBytes {
+			size := driver.Size(&record) + recordFraming + headerFraming*len(r.Headers)
+			if taken := layout.round[r.Partition]; output.FlushBefore || taken > 0 && batchFraming+taken+size > s.config.BatchBytes {
 				if err := s.flush(ctx); err != nil {
 					return err
 				}
-				clear(round)
+				for _, each := range topics {
+					clear(each.round)
+				}
 			}
-			round[id] += size
-			s.client.Produce(ctx, r, func(r *kgo.Record, err error) { s.delivered(output, r, err) })
+			layout.round[r.Partition] += size
+			s.client.Produce(ctx, r, promise)
 		}
 		return s.flush(ctx)
 	})
 }
 
 type topicLayout struct {
-	partitions int
+	// round holds each partition's bytes in the present round.
+	round []int
 	// sticky takes the transaction's records that have no key.
 	sticky int32
 }
 
 // layoutOf waits for a topic that is missing.
-func (s *session) layoutOf(ctx context.Context, topic string) (topicLayout, error) {
+func (s *session) layoutOf(ctx context.Context, topic string) (*topicLayout, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	request.AllowAutoTopicCreation = s.flag("allow.auto.create.topics", false)
-	var layout topicLayout
+	var partitions int
 	maxAge, _ := s.client.OptValue(kgo.MetadataMaxAge).(time.Duration)
 	err := s.persist(ctx, func(ctx context.Context) error {
 		response, err := s.client.RequestCachedMetadata(ctx, request, maxAge)
@@ -82,26 +90,35 @@ func (s *session) layoutOf(ctx context.Context, topic string) (topicLayout, erro
 			return err
 		}
 		for _, t := range response.Topics {
-			layout.partitions, err = len(t.Partitions), kerr.ErrorForCode(t.ErrorCode)
+			partitions, err = len(t.Partitions), kerr.ErrorForCode(t.ErrorCode)
 		}
-		if err == nil && layout.partitions == 0 {
+		if err == nil && partitions == 0 {
 			return kerr.LeaderNotAvailable
 		}
 		return err
 	})
 	if err != nil {
-		return layout, driver.WriteError(topic, err)
+		return nil, driver.WriteError(topic, err)
 	}
-	layout.sticky = rand.Int32N(int32(layout.partitions))
-	return layout, nil
+	return &topicLayout{round: make([]int, partitions), sticky: rand.Int32N(int32(partitions))}, nil
 }
 
-func (s *session) delivered(output *driver.Output, r *kgo.Record, err error) {
-	if err == nil && (r.ProducerID != s.producerID || r.ProducerEpoch != s.epoch) {
-		err = errEpochRaised
-	}
-	if err != nil {
-		s.fail(transact.Failure{Output: output, Partition: r.Partition, Err: s.explain(err)})
+// promiseFor returns the promise of records that stand for the outputs with their indexes.
+func (s *session) promiseFor(records []kgo.Record, outputs []*driver.Output) func(*kgo.Record, error) {
+	outputOf := sync.OnceValue(func() map[*kgo.Record]*driver.Output {
+		all := make(map[*kgo.Record]*driver.Output, len(records))
+		for i, output := range outputs {
+			all[&records[i]] = output
+		}
+		return all
+	})
+	return func(r *kgo.Record, err error) {
+		if err == nil && (r.ProducerID != s.producerID || r.ProducerEpoch != s.epoch) {
+			err = errEpochRaised
+		}
+		if err != nil {
+			s.fail(transact.Failure{Output: outputOf()[r], Partition: r.Partition, Err: s.explain(err)})
+		}
 	}
 }
 

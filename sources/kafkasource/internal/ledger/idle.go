@@ -25,7 +25,7 @@ func (l *Ledger) wake() {
 }
 
 func (l *Ledger) reviewIdle(r *Proposal) {
-	busy := len(r.Commits)+len(r.Outputs) > 0
+	busy := len(r.Commits) > 0 || !r.release.IsEmpty()
 	for p := range l.partitions {
 		_, proposed := r.seen[p]
 		busy = busy || !proposed || p.ended != p.begun.Load() || p.tracker.Unsettled() > 0 || len(p.aside) > 0

@@ -27,10 +27,11 @@ func (l *Ledger) Stage(output link.Output, from []Ref) error {
 	for _, ref := range from {
 		refs = append(refs, staging.Ref{Buffer: ref.Partition.staging, Offset: ref.Offset})
 	}
+	staged := staging.NewOutput(&output)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.staged++
-	return staging.Stage(output, l.staged, refs)
+	return staging.Stage(staged, l.staged, refs)
 }
 
 // Holds reports whether p is one of this ledger's, open or closed.
@@ -50,6 +51,7 @@ type Proposal struct {
 	ledger     *Ledger
 	partitions []*Partition
 	release    staging.Release
+	staged     []*staging.Output // the release's
 	// seen is empty in a renewal.
 	seen map[*Partition]seen
 }
@@ -72,6 +74,17 @@ func (r *Proposal) add(p *Partition, commit driver.Commit) {
 
 // Propose returns the commit of all that is settled, with notes of about notesLimit bytes at most.
 func (l *Ledger) Propose(notesLimit int) *Proposal {
+	r := l.propose(notesLimit)
+	// Without the lock, for which the whole pipeline would wait.
+	r.staged = r.release.Outputs()
+	r.Outputs = make([]*driver.Output, len(r.staged))
+	for i, o := range r.staged {
+		r.Outputs[i] = &o.Output
+	}
+	return r
+}
+
+func (l *Ledger) propose(notesLimit int) *Proposal {
 	l.lock()
 	defer l.mu.Unlock()
 	r := l.newProposal()
@@ -121,10 +134,6 @@ func (r *Proposal) plan(partitions []*Partition, notesLimit int) {
 		if r.release.Overflowed[i] {
 			r.Overflowed = append(r.Overflowed, p.id)
 		}
-	}
-	r.Outputs = make([]*driver.Output, len(r.release.Outputs))
-	for i, o := range r.release.Outputs {
-		r.Outputs[i] = &o.Output
 	}
 }
 
@@ -235,8 +244,8 @@ func (r *Proposal) Conclude(result driver.Result) {
 		}
 	}
 	for i, err := range result.Refused {
-		if i < len(r.release.Outputs) { // the caller may have added its own
-			r.release.Outputs[i].Refuse(err, driver.IsTooLarge(err))
+		if i < len(r.staged) { // the caller may have added its own
+			r.staged[i].Refuse(err, driver.IsTooLarge(err))
 		}
 	}
 	for _, p := range r.partitions { // also those that were closed meanwhile

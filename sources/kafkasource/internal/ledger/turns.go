@@ -1,6 +1,9 @@
 package ledger
 
-import "github.com/eddy/eddy/internal/link"
+import (
+	"github.com/eddy/eddy/internal/link"
+	"github.com/eddy/eddy/sources/kafkasource/internal/ledger/internal/staging"
+)
 
 // MaxTimers is how many of a partition's timers may have fired without being committed.
 const MaxTimers = 4096
@@ -17,10 +20,15 @@ func (p *Partition) ReadState(offset int64, key string) (value []byte, changed b
 // WriteState stages the changelog records of the record whose turn it is with their keys. If the
 // broker refused one before, it stages none and returns the error.
 func (p *Partition) WriteState(offset int64, changes []link.Output) error {
+	var room [2]*staging.Output
+	outputs := room[:0]
+	for i := range changes {
+		outputs = append(outputs, staging.NewOutput(&changes[i]))
+	}
 	p.ledger.mu.Lock()
 	defer p.ledger.mu.Unlock()
 	p.ledger.staged++
-	return p.staging.Write(offset, changes, p.ledger.staged)
+	return p.staging.Write(offset, outputs, p.ledger.staged)
 }
 
 // Tick notes the partition's watermark for a store, once an unsettled record has reached that. The

@@ -17,7 +17,8 @@ import (
 type Buffer struct {
 	tracker *tracker.Tracker
 	slots   map[int64]*slot // those that are not settled yet
-	ready   []*slot         // those that are
+	recent  *slot           // nil, or the one of those that was used last
+	ready   []*slot         // those that are settled
 	bytes   int
 	// noted is the offset up to which every commit must keep its notes, or
 	// committed work would be done again.
@@ -37,6 +38,8 @@ type slot struct {
 	offset  int64
 	outputs []*Output
 	room    [2]*Output // for a change and a result
+	bytes   int        // of the outputs whose first member it is
+	shares  bool       // some output with another record
 	failed  bool
 	chosen  bool // by the latest plan
 }
@@ -52,6 +55,13 @@ type Output struct {
 	seq        uint64
 	members    []*slot
 	single     [1]*slot
+}
+
+// NewOutput needs no buffer, and so none of its owner's locks.
+func NewOutput(output *link.Output) *Output {
+	o := &Output{Record: output.Record, step: output.Step, recovery: output.Recovery}
+	o.members = o.single[:0]
+	return o
 }
 
 // A Ref names a record of a buffer.
@@ -81,28 +91,27 @@ func NewBuffer(records *tracker.Tracker, from offsets.Notes, refusals Refusals) 
 
 // Stage keeps an output that was made from the given records. Outputs are written
 // in order of seq. If the broker refused this one before, it returns that error.
-func Stage(output link.Output, seq uint64, from []Ref) error {
+func Stage(o *Output, seq uint64, from []Ref) error {
 	for _, ref := range from {
-		if err := ref.Buffer.refusal(ref.Offset, output); err != nil {
+		if err := ref.Buffer.refusal(ref.Offset, o); err != nil {
 			return err
 		}
 	}
-	stage(output, seq, from)
+	stage(o, seq, from)
 	return nil
 }
 
-func (s *Buffer) refusal(offset int64, output link.Output) error {
+func (s *Buffer) refusal(offset int64, o *Output) error {
 	for _, r := range s.refusals[offset] {
-		if r.step == output.Step && driver.Size(&output.Record) >= r.minSize {
+		if r.step == o.step && driver.Size(&o.Record) >= r.minSize {
 			return r.err
 		}
 	}
 	return nil
 }
 
-func stage(output link.Output, seq uint64, from []Ref) *Output {
-	o := &Output{Record: output.Record, step: output.Step, recovery: output.Recovery, seq: seq}
-	o.members = o.single[:0]
+func stage(o *Output, seq uint64, from []Ref) {
+	o.seq = seq
 	for _, ref := range from {
 		member := ref.Buffer.slot(ref.Offset)
 		// A batch can hold several elements of one record.
@@ -110,16 +119,23 @@ func stage(output link.Output, seq uint64, from []Ref) *Output {
 			member.outputs, o.members = append(member.outputs, o), append(o.members, member)
 		}
 	}
-	from[0].Buffer.bytes += driver.Size(&o.Record)
-	return o
+	for _, member := range o.members {
+		member.shares = member.shares || len(o.members) > 1
+	}
+	first, size := o.members[0], driver.Size(&o.Record)
+	first.bytes, first.buffer.bytes = first.bytes+size, first.buffer.bytes+size
 }
 
 func (s *Buffer) slot(offset int64) *slot {
+	if s.recent != nil && s.recent.offset == offset {
+		return s.recent
+	}
 	found := s.slots[offset]
 	if found == nil {
 		found = &slot{buffer: s, offset: offset}
 		found.outputs, s.slots[offset] = found.room[:0], found
 	}
+	s.recent = found
 	return found
 }
 
@@ -127,7 +143,7 @@ func (s *Buffer) slot(offset int64) *slot {
 // recovery outputs are written.
 func (s *Buffer) Settle(offset int64, failed bool) {
 	settled := s.slot(offset)
-	settled.failed = failed
+	settled.failed, s.recent = failed, nil
 	delete(s.slots, offset)
 	s.ready = append(s.ready, settled)
 }

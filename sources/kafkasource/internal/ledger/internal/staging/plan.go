@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/internal/wire/offsets"
 )
 
@@ -14,8 +13,6 @@ const slack = 32
 
 // A Release is the content of one transaction.
 type Release struct {
-	// Outputs are in the order in which they were staged.
-	Outputs []*Output
 	// Notes holds the commit of each buffer given to Plan. They must be written whole:
 	// they pass the limit only to vouch for records that are committed already.
 	Notes []offsets.Notes
@@ -28,6 +25,7 @@ type Release struct {
 	Clocks []map[string]int64
 
 	buffers []*Buffer
+	chosen  []*slot
 }
 
 // Plan chooses as many settled records as a commit can vouch for. It leaves out one
@@ -62,16 +60,32 @@ func Plan(buffers []*Buffer, limit int) Release {
 	for i, s := range buffers {
 		r.Overflowed[i], s.overflowed = s.overflowed, false
 		r.Changes[i], r.Clocks = s.supersede(), append(r.Clocks, s.clocksAfter(chosenTicks))
+		r.chosen = slices.Grow(r.chosen, len(s.ready))
 		for _, ready := range s.ready {
-			for _, o := range ready.outputs {
-				if ready.chosen && o.members[0] == ready && o.wanted() {
-					r.Outputs = append(r.Outputs, o)
-				}
+			if ready.chosen {
+				r.chosen = append(r.chosen, ready)
 			}
 		}
 	}
-	slices.SortFunc(r.Outputs, func(a, b *Output) int { return cmp.Compare(a.seq, b.seq) })
 	return r
+}
+
+// IsEmpty reports whether it has no record or timer.
+func (r Release) IsEmpty() bool { return len(r.chosen) == 0 }
+
+// Outputs returns what is to be written, in the order in which it was staged. Only a plan changes
+// what it reads, so it may run beside any other call.
+func (r Release) Outputs() []*Output {
+	outputs := make([]*Output, 0, len(r.chosen))
+	for _, chosen := range r.chosen {
+		for _, o := range chosen.outputs {
+			if o.members[0] == chosen && o.wanted() {
+				outputs = append(outputs, o)
+			}
+		}
+	}
+	slices.SortFunc(outputs, func(a, b *Output) int { return cmp.Compare(a.seq, b.seq) })
+	return outputs
 }
 
 // sharesWith returns a test of whether a record shares an output with one that matches.
@@ -79,7 +93,7 @@ func Plan(buffers []*Buffer, limit int) Release {
 func sharesWith(matches func(*slot) bool) func(*slot) bool {
 	known := map[*Output]bool{}
 	return func(s *slot) bool {
-		return slices.ContainsFunc(s.outputs, func(o *Output) bool {
+		return s.shares && slices.ContainsFunc(s.outputs, func(o *Output) bool {
 			shares, seen := known[o]
 			if !seen && len(o.members) > 1 {
 				shares = slices.ContainsFunc(o.members, matches)
@@ -172,11 +186,7 @@ func (r Release) Committed() {
 			s.noted = max(s.noted, ready.offset+1)
 			delete(s.refusals, ready.offset)
 			delete(s.timers, ready.offset)
-			for _, o := range ready.outputs {
-				if o.members[0] == ready {
-					s.bytes -= driver.Size(&o.Record)
-				}
-			}
+			s.bytes -= ready.bytes
 			return true
 		})
 	}

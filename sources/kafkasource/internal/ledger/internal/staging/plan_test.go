@@ -77,7 +77,7 @@ func (w *world) stage(recovery bool, members ...record) {
 		refs = append(refs, Ref{w.buffers[r.Partition], int64(r.Offset)})
 	}
 	w.seq++
-	if err = errors.Join(err, Stage(link.Output{Record: kafka.Record{Value: value}, Recovery: recovery}, w.seq, refs)); err != nil {
+	if err = errors.Join(err, Stage(NewOutput(&link.Output{Record: kafka.Record{Value: value}, Recovery: recovery}), w.seq, refs)); err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -90,7 +90,7 @@ func (w *world) settle(i int) {
 
 func (w *world) commit() {
 	release := Plan(w.buffers[:], w.limit)
-	for _, o := range release.Outputs {
+	for _, o := range release.Outputs() {
 		var members []record
 		if err := json.Unmarshal(o.Record.Value, &members); err != nil {
 			w.t.Fatal(err)
@@ -189,11 +189,11 @@ func TestARefusedOutputFailsItsStepOnTheNextReading(t *testing.T) {
 	records := tracker.New(offsets.Notes{})
 	records.Track(0, 0, 1, time.Time{})
 	first := NewBuffer(records, offsets.Notes{}, nil)
-	if err := Stage(output("to", 100), 1, []Ref{{first, 0}}); err != nil {
+	if err := Stage(NewOutput(new(output("to", 100))), 1, []Ref{{first, 0}}); err != nil {
 		t.Fatal(err)
 	}
 	first.Settle(0, false)
-	Plan([]*Buffer{first}, 4096).Outputs[0].Refuse(tooLarge, true)
+	Plan([]*Buffer{first}, 4096).Outputs()[0].Refuse(tooLarge, true)
 	if !first.Spoiled() {
 		t.Fatal("the buffer can still be committed")
 	}
@@ -205,7 +205,7 @@ func TestARefusedOutputFailsItsStepOnTheNextReading(t *testing.T) {
 		offset int64
 		want   error
 	}{{"to", 100, 0, tooLarge}, {"to", 99, 0, nil}, {"dead-letter", 100, 0, nil}, {"to", 100, 1, nil}} {
-		if err := Stage(output(c.step, c.size), 1, []Ref{{second, c.offset}}); !errors.Is(err, c.want) {
+		if err := Stage(NewOutput(new(output(c.step, c.size))), 1, []Ref{{second, c.offset}}); !errors.Is(err, c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}
@@ -245,7 +245,7 @@ func TestOneRewindDoesNotSetOffAnEndlessSeries(t *testing.T) {
 			s.tracker.Track(s.tracker.Next(), 0, 1, time.Time{})
 		}
 		if queue = append(queue, batch); len(queue) > queued {
-			if err := Stage(link.Output{}, uint64(turn), queue[0]); err != nil {
+			if err := Stage(NewOutput(new(link.Output)), uint64(turn), queue[0]); err != nil {
 				t.Fatal(err)
 			}
 			for _, member := range queue[0] {

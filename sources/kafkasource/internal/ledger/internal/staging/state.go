@@ -1,10 +1,6 @@
 package staging
 
-import (
-	"slices"
-
-	"github.com/eddy/eddy/internal/link"
-)
+import "slices"
 
 // uncommitted is what the records and timers of a buffer have done with its partition's state,
 // and no transaction has committed yet.
@@ -23,6 +19,8 @@ type turn struct {
 	after *turn // nil if that is committed
 	// change is the key's latest as of this turn, or nil if none was uncommitted.
 	change *Output
+	// followed is true unless it is its key's latest.
+	followed bool
 }
 
 // Read begins the turn of the record at offset with a key, unless it has it. It returns the value
@@ -32,7 +30,7 @@ func (s *Buffer) Read(offset int64, key string) (value []byte, changed bool) {
 	if reader := s.slot(offset); t == nil || t.slot != reader {
 		next := &turn{key: key, slot: reader, after: t}
 		if t != nil {
-			next.change = t.change
+			next.change, t.followed = t.change, true
 		} else if s.last == nil {
 			s.last = map[string]*turn{}
 		}
@@ -46,15 +44,15 @@ func (s *Buffer) Read(offset int64, key string) (value []byte, changed bool) {
 
 // Write stages changes of keys that the record at offset has read: all, or with an error none. They
 // are written even if the record fails later.
-func (s *Buffer) Write(offset int64, changes []link.Output, seq uint64) error {
+func (s *Buffer) Write(offset int64, changes []*Output, seq uint64) error {
 	for _, change := range changes {
 		if err := s.refusal(offset, change); err != nil {
 			return err
 		}
 	}
 	for _, change := range changes {
-		change.Recovery = true
-		s.last[string(change.Record.Key)].change = stage(change, seq, []Ref{{s, offset}})
+		change.recovery, s.last[string(change.Record.Key)].change = true, change
+		stage(change, seq, []Ref{{s, offset}})
 	}
 	return nil
 }
@@ -103,7 +101,7 @@ func (s *Buffer) forgetCommitted() {
 		if t.after != nil && t.after.slot.chosen {
 			t.after = nil
 		}
-		if t.slot.chosen && s.last[t.key] == t {
+		if t.slot.chosen && !t.followed {
 			delete(s.last, t.key)
 		}
 		return t.slot.chosen

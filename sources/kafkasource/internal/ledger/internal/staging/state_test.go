@@ -70,7 +70,7 @@ func (w *keeping) call(t *rapid.T) {
 	w.keys[position], w.saw[position], w.writers[position] = key, state, rapid.Bool().Draw(t, "writes")
 	if w.seq++; w.writers[position] {
 		change := link.Output{Record: kafka.Record{Key: []byte(key), Value: []byte(state + mark(position))}}
-		if err := w.buffer.Write(position, []link.Output{change}, uint64(w.seq)); err != nil {
+		if err := w.buffer.Write(position, []*Output{NewOutput(&change)}, uint64(w.seq)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -87,7 +87,7 @@ func (w *keeping) transact(t *rapid.T) {
 		return
 	}
 	written := map[string]bool{}
-	for _, o := range release.Outputs {
+	for _, o := range release.Outputs() {
 		key := string(o.Record.Key)
 		if written[key] || !release.Changes[0] {
 			t.Fatalf("key %q is written twice, or without the partition's commit", key)
