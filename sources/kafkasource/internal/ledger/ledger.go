@@ -21,7 +21,7 @@ type Ledger struct {
 	// transactionSize is how many settled records make a transaction due.
 	transactionSize int
 	commitDue       chan struct{}
-	settlements     settlements
+	inbox           inbox
 
 	mu         sync.Mutex
 	pool       *credit.Pool
@@ -47,8 +47,8 @@ func New(total Credit, exactlyOnce bool) *Ledger {
 	return &Ledger{
 		total: total, notesLimit: offsets.DefaultLimit, blocked: map[uint64]int{},
 		exactlyOnce: exactlyOnce, transactionSize: max(1, total.Records/8), commitDue: make(chan struct{}, 1),
-		settlements: settlements{batchSize: min(128, total.Records/16)},
-		pool:        credit.NewPool(total), partitions: map[*Partition]struct{}{},
+		inbox: inbox{batchSize: min(128, total.Records/16)},
+		pool:  credit.NewPool(total), partitions: map[*Partition]struct{}{},
 	}
 }
 
@@ -80,8 +80,8 @@ func (l *Ledger) AskForCommit() {
 	}
 }
 
-// lock takes mu and enters the settlements so far, so that whoever holds it sees them all.
+// lock takes mu and enters the events so far, so that whoever holds it sees them all.
 func (l *Ledger) lock() {
 	l.mu.Lock()
-	l.enter(l.settlements.take())
+	l.enter()
 }

@@ -99,6 +99,8 @@ type Partition struct {
 	account *credit.Account
 	staging *staging.Buffer // nil unless exactly-once
 	waiter  *waiter
+	// refuses is true if it began with refusals. It never changes: one that comes later spoils the partition.
+	refuses bool
 	stamp   offsets.Stamp
 	epoch   leaderEpoch
 	// sameTopic is that of its Start.
@@ -129,7 +131,7 @@ func (l *Ledger) Open(a Assignment) *Partition {
 		ledger: l, id: a.TopicPartition, base: a.Notes.Base, end: a.End, marks: a.Marks, failing: a.Failing, guard: a.Guard, premature: a.Premature,
 		tracker: tracker.New(a.Notes),
 		stamp:   a.Stamp, epoch: newLeaderEpoch(a.Start), committed: a.Commit, cut: a.Cut, cutAt: offsets.Unknown,
-		sameTopic: a.SameTopic,
+		sameTopic: a.SameTopic, refuses: len(a.Refusals) > 0,
 	}
 	if p.inherit(a.Notes, a.Derived); a.Derived && len(a.Notes.Backlogs) > 0 && !a.OwnKeys {
 		p.check = newKeyCheck(a.Notes)
@@ -163,7 +165,7 @@ func (p *Partition) Revoke() (drained <-chan struct{}) {
 	p.ledger.lock()
 	defer p.ledger.mu.Unlock()
 	p.revoked = true
-	return p.waitFor(func() bool { return p.ended == p.begun.Load() })
+	return p.waitFor(func() bool { return p.ended == p.begun.Load() }, false)
 }
 
 // Close returns the partition's credit. Nothing more of it is committed.

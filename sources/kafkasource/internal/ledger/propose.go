@@ -22,16 +22,23 @@ type Ref struct {
 // Stage keeps an output of an exactly-once ledger until all the records that it was made from
 // can enter a transaction. If the broker refused the output before, it returns that error.
 func (l *Ledger) Stage(output link.Output, from []Ref) error {
-	var room [1]staging.Ref
-	refs := room[:0]
-	for _, ref := range from {
-		refs = append(refs, staging.Ref{Buffer: ref.Partition.staging, Offset: ref.Offset})
-	}
 	staged := staging.NewOutput(&output)
-	l.mu.Lock()
+	if len(from) == 1 && !from[0].Partition.refuses {
+		l.post(event{partition: from[0].Partition, offset: from[0].Offset, output: staged})
+		return nil
+	}
+	refs := make([]staging.Ref, len(from))
+	l.lock()
 	defer l.mu.Unlock()
+	for i, ref := range from {
+		if err := ref.Partition.staging.Refusal(ref.Offset, staged); err != nil {
+			return err
+		}
+		refs[i] = staging.Ref{Buffer: ref.Partition.staging, Offset: ref.Offset}
+	}
 	l.staged++
-	return staging.Stage(staged, l.staged, refs)
+	staging.Stage(staged, l.staged, refs)
+	return nil
 }
 
 // Holds reports whether p is one of this ledger's, open or closed.

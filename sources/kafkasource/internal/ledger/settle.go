@@ -1,7 +1,5 @@
 package ledger
 
-import "sync"
-
 // An Outcome tells how the work on a record ended.
 type Outcome uint8
 
@@ -14,70 +12,12 @@ const (
 	Failed
 )
 
-type settlement struct {
-	partition *Partition
-	offset    int64
-	outcome   Outcome
-	// wait, if set, says instead that the record has begun to wait.
-	wait *Wait
-}
-
-// settlements wait to be entered in a batch, so that the pipeline seldom meets the poller
-// at the ledger's lock.
-type settlements struct {
-	batchSize int
-
-	mu             sync.Mutex
-	waiting, spare []settlement
-	// awaited counts the waiters for credit or for a partition to drain, who must hear of each at once.
-	awaited int
-}
-
-func (s *settlements) add(one settlement) (due bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.waiting = append(s.waiting, one)
-	return len(s.waiting) >= s.batchSize || s.awaited > 0
-}
-
-// take is called with the ledger locked. Its result is valid until that is unlocked.
-func (s *settlements) take() []settlement {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.waiting, s.spare = s.spare[:0], s.waiting
-	return s.spare
-}
-
-func (s *settlements) await(delta int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.awaited += delta
-}
-
 // Dispatched notes that a record enters the pipeline. Settle must follow.
 func (p *Partition) Dispatched() { p.begun.Add(1) }
 
 // Settle notes that the work on a record has ended.
 func (p *Partition) Settle(offset int64, outcome Outcome) {
-	if l := p.ledger; l.settlements.add(settlement{partition: p, offset: offset, outcome: outcome}) {
-		l.lock()
-		l.mu.Unlock()
-	}
-}
-
-func (l *Ledger) enter(batch []settlement) {
-	for i, s := range batch {
-		p := s.partition
-		if s.wait != nil {
-			p.beginWait(s.offset, *s.wait)
-		} else {
-			p.settle(s.offset, s.outcome)
-		}
-		if i+1 == len(batch) || batch[i+1].partition != p {
-			p.balance()
-		}
-	}
-	clear(batch)
+	p.ledger.post(event{partition: p, offset: offset, outcome: outcome})
 }
 
 func (p *Partition) settle(offset int64, outcome Outcome) {
@@ -134,25 +74,28 @@ func (p *Partition) Pin(offset int64) (unpin func(Outcome)) {
 // A waiter is someone who waits for settlements to bring a partition into some state.
 type waiter struct {
 	reached func() bool
-	done    chan struct{}
+	// forCommit is true if a settlement alone does not get it there.
+	forCommit bool
+	done      chan struct{}
 }
 
 // waitFor replaces the partition's waiter. The ledger is locked.
-func (p *Partition) waitFor(reached func() bool) <-chan struct{} {
+func (p *Partition) waitFor(reached func() bool, forCommit bool) <-chan struct{} {
 	p.dropWaiter()
 	done := make(chan struct{})
-	p.waiter = &waiter{reached, done}
-	p.ledger.settlements.await(1)
-	p.ledger.enter(p.ledger.settlements.take())
+	if p.waiter = (&waiter{reached, forCommit, done}); !forCommit {
+		p.ledger.inbox.await(1)
+	}
+	p.ledger.enter()
 	p.balance()
 	return done
 }
 
 func (p *Partition) dropWaiter() {
-	if p.waiter != nil {
-		p.waiter = nil
-		p.ledger.settlements.await(-1)
+	if p.waiter != nil && !p.waiter.forCommit {
+		p.ledger.inbox.await(-1)
 	}
+	p.waiter = nil
 }
 
 // balance brings the partition's account up to date, and tells its waiter.

@@ -25,7 +25,7 @@ func (p *Partition) AwaitRoom() <-chan struct{} {
 	if p.staging != nil {
 		p.ledger.wantCommit()
 	}
-	return p.waitFor(func() bool { return p.account.HasRoom(worthAdmitting) })
+	return p.waitFor(func() bool { return p.account.HasRoom(worthAdmitting) }, p.staging != nil)
 }
 
 // Starve notes that the partition is paused for want of credit, until a review finds enough.

@@ -34,9 +34,7 @@ func (p *Partition) WriteState(offset int64, changes []link.Output) error {
 // Tick notes the partition's watermark for a store, once an unsettled record has reached that. The
 // commit holds it as the mark of that name when the record, and those that ticked before, are committed.
 func (p *Partition) Tick(offset int64, mark string, watermark int64) {
-	p.ledger.mu.Lock()
-	defer p.ledger.mu.Unlock()
-	p.staging.Tick(offset, mark, watermark)
+	p.ledger.post(event{partition: p, offset: offset, mark: mark, watermark: watermark})
 }
 
 // Touch has the next proposal hold the partition's commit, even if that is unchanged.

@@ -40,7 +40,7 @@ type wait struct {
 // stage locked, so it never waits for the ledger, which a proposal may hold for long.
 func (p *Partition) Wait(offset int64, w Wait) {
 	if w.Due.Sub(w.Since) >= stuckWait {
-		p.ledger.settlements.add(settlement{partition: p, offset: offset, wait: new(w)})
+		p.ledger.inbox.add(event{partition: p, offset: offset, wait: new(w)})
 	}
 }
 

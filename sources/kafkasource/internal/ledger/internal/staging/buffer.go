@@ -89,19 +89,8 @@ func NewBuffer(records *tracker.Tracker, from offsets.Notes, refusals Refusals) 
 	return s
 }
 
-// Stage keeps an output that was made from the given records. Outputs are written
-// in order of seq. If the broker refused this one before, it returns that error.
-func Stage(o *Output, seq uint64, from []Ref) error {
-	for _, ref := range from {
-		if err := ref.Buffer.refusal(ref.Offset, o); err != nil {
-			return err
-		}
-	}
-	stage(o, seq, from)
-	return nil
-}
-
-func (s *Buffer) refusal(offset int64, o *Output) error {
+// Refusal returns the error with which the broker has refused such an output of the record at offset, or nil.
+func (s *Buffer) Refusal(offset int64, o *Output) error {
 	for _, r := range s.refusals[offset] {
 		if r.step == o.step && driver.Size(&o.Record) >= r.minSize {
 			return r.err
@@ -110,7 +99,8 @@ func (s *Buffer) refusal(offset int64, o *Output) error {
 	return nil
 }
 
-func stage(o *Output, seq uint64, from []Ref) {
+// Stage keeps an output that was made from the given records. Outputs are written in order of seq.
+func Stage(o *Output, seq uint64, from []Ref) {
 	o.seq = seq
 	for _, ref := range from {
 		member := ref.Buffer.slot(ref.Offset)

@@ -72,14 +72,15 @@ func (w *world) take(i int) record {
 
 func (w *world) stage(recovery bool, members ...record) {
 	value, err := json.Marshal(members)
+	if err != nil {
+		w.t.Fatal(err)
+	}
 	var refs []Ref
 	for _, r := range members {
 		refs = append(refs, Ref{w.buffers[r.Partition], int64(r.Offset)})
 	}
 	w.seq++
-	if err = errors.Join(err, Stage(NewOutput(&link.Output{Record: kafka.Record{Value: value}, Recovery: recovery}), w.seq, refs)); err != nil {
-		w.t.Fatal(err)
-	}
+	Stage(NewOutput(&link.Output{Record: kafka.Record{Value: value}, Recovery: recovery}), w.seq, refs)
 }
 
 func (w *world) settle(i int) {
@@ -183,15 +184,13 @@ func TestEachRecordBecomesVisibleOnceAndInKeyOrder(t *testing.T) {
 
 func TestARefusedOutputFailsItsStepOnTheNextReading(t *testing.T) {
 	tooLarge := errors.New("too large")
-	output := func(step string, size int) link.Output {
-		return link.Output{Step: step, Record: kafka.Record{Value: make([]byte, size)}}
+	output := func(step string, size int) *Output {
+		return NewOutput(&link.Output{Step: step, Record: kafka.Record{Value: make([]byte, size)}})
 	}
 	records := tracker.New(offsets.Notes{})
 	records.Track(0, 0, 1, time.Time{})
 	first := NewBuffer(records, offsets.Notes{}, nil)
-	if err := Stage(NewOutput(new(output("to", 100))), 1, []Ref{{first, 0}}); err != nil {
-		t.Fatal(err)
-	}
+	Stage(output("to", 100), 1, []Ref{{first, 0}})
 	first.Settle(0, false)
 	Plan([]*Buffer{first}, 4096).Outputs()[0].Refuse(tooLarge, true)
 	if !first.Spoiled() {
@@ -205,7 +204,7 @@ func TestARefusedOutputFailsItsStepOnTheNextReading(t *testing.T) {
 		offset int64
 		want   error
 	}{{"to", 100, 0, tooLarge}, {"to", 99, 0, nil}, {"dead-letter", 100, 0, nil}, {"to", 100, 1, nil}} {
-		if err := Stage(NewOutput(new(output(c.step, c.size))), 1, []Ref{{second, c.offset}}); !errors.Is(err, c.want) {
+		if err := second.Refusal(c.offset, output(c.step, c.size)); !errors.Is(err, c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}
@@ -245,9 +244,7 @@ func TestOneRewindDoesNotSetOffAnEndlessSeries(t *testing.T) {
 			s.tracker.Track(s.tracker.Next(), 0, 1, time.Time{})
 		}
 		if queue = append(queue, batch); len(queue) > queued {
-			if err := Stage(NewOutput(new(link.Output)), uint64(turn), queue[0]); err != nil {
-				t.Fatal(err)
-			}
+			Stage(NewOutput(new(link.Output)), uint64(turn), queue[0])
 			for _, member := range queue[0] {
 				member.Buffer.Settle(member.Offset, false)
 			}

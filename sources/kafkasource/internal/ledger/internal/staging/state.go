@@ -46,13 +46,13 @@ func (s *Buffer) Read(offset int64, key string) (value []byte, changed bool) {
 // are written even if the record fails later.
 func (s *Buffer) Write(offset int64, changes []*Output, seq uint64) error {
 	for _, change := range changes {
-		if err := s.refusal(offset, change); err != nil {
+		if err := s.Refusal(offset, change); err != nil {
 			return err
 		}
 	}
 	for _, change := range changes {
 		change.recovery, s.last[string(change.Record.Key)].change = true, change
-		stage(change, seq, []Ref{{s, offset}})
+		Stage(change, seq, []Ref{{s, offset}})
 	}
 	return nil
 }
