@@ -55,24 +55,21 @@ func TestAllocationsForEachRecord(t *testing.T) {
 	for name, tc := range map[string]struct {
 		pipeline testrun.Runner
 		want     int64
-		// onFranz is what its driver adds, for work that confluent-kafka-go does in the client.
-		onFranz int64
 	}{
-		// Its scope, its origin, and the steps' copy of its bytes. On franz-go, the copy out of the fetch.
-		"source": {source(), 3, 1},
-		"stage":  {source().Do(nothing, flow.Workers(8)).RetryWithBackoff(retry.Fixed(time.Second)), 3, 1},
+		// Its scope, its origin, and the steps' copy of its bytes.
+		"source": {source(), 3},
+		"stage":  {source().Do(nothing, flow.Workers(8)).RetryWithBackoff(retry.Fixed(time.Second)), 3},
 		// The delivery, and its confirm function.
-		"sink": {source().To(sink), 5, 1},
+		"sink": {source().To(sink), 5},
 		// The order as it is decoded and as it is encoded, its note, and the encoded bytes.
-		"JSON": {source().TryMap(kafka.DecodeJSON[order]).To(jsonSink), 9, 1},
+		"JSON": {source().TryMap(kafka.DecodeJSON[order]).To(jsonSink), 9},
 		// The staged bytes, the output, and its record's slot.
-		// On franz-go, also the client's record and its promise.
-		"exactly-once": {source(exactlyOnce).To(sink), 8, 3},
+		"exactly-once": {source(exactlyOnce).To(sink), 8},
 		// The encoded bytes are staged as they are.
-		"JSON exactly-once": {source(exactlyOnce).TryMap(kafka.DecodeJSON[order]).To(jsonSink), 11, 3},
+		"JSON exactly-once": {source(exactlyOnce).TryMap(kafka.DecodeJSON[order]).To(jsonSink), 11},
 		// Beside the source's three: the cell, the state as it is encoded and its bytes, the changelog's key
 		// and value, the slot, turn and output, and the cache's value and two copies of its key.
-		"state": {source().Map(keyOf).ProcessState(state.New[string, order]("orders", state.Partitioned()), itself, keep), 14, 3},
+		"state": {source().Map(keyOf).ProcessState(state.New[string, order]("orders", state.Partitioned()), itself, keep), 14},
 	} {
 		got := allocationsForEach(func() {
 			if err := tc.pipeline.Run(t.Context(), testrun.Quiet); err != nil {
@@ -80,7 +77,7 @@ func TestAllocationsForEachRecord(t *testing.T) {
 			}
 		})
 		if d, _ := open.Driver(b.Cluster()); d == (franz.Driver{}) {
-			tc.want += tc.onFranz
+			tc.want++ // the copy out of the fetch, which confluent-kafka-go makes in the client
 		}
 		if got != tc.want {
 			t.Errorf("%s: %d allocations for each record, want %d", name, got, tc.want)
