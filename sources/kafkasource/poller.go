@@ -2,7 +2,6 @@ package kafkasource
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"time"
 
@@ -67,9 +66,6 @@ func (p *poller) run() {
 		}
 		if len(batches) > 0 {
 			p.stirred = now
-			// Where cores are few, a poller that kept its own would fill the credit with
-			// records that only wait for one.
-			runtime.Gosched()
 		}
 	}
 }

@@ -3,6 +3,7 @@ package franz
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -69,6 +70,11 @@ func (c *consumer) Forget(topic string) {
 }
 
 func (c *consumer) Poll(wait time.Duration, limit int) ([]driver.Batch, error) {
+	// A buffered fetch never blocks. Where cores are few, a poller that kept its own would fill
+	// the credit with records that only wait for one.
+	if len(c.batches) > 0 {
+		runtime.Gosched()
+	}
 	c.forgetBatches()
 	if c.mail.deliver() {
 		wait = 0

@@ -29,11 +29,14 @@ var undecodable = regexp.MustCompile(`crc|magic|decompress|encoded length|not en
 
 // A fetcher reads partitions without a group. It belongs to the poller.
 type fetcher struct {
-	admin    admin
-	client   *kgo.Client
-	fail     func(error)
-	prober   *prober
-	unpacker *unpacker
+	admin     admin
+	client    *kgo.Client
+	fail      func(error)
+	prober    *prober
+	unpacker  *unpacker
+	roundTrip *roundTrip
+	// leastBytes is how large the properties want a fetch to be, however near the broker.
+	leastBytes int32
 	// partitionBytes is the most to fetch of one partition.
 	partitionBytes int32
 	cursors        map[driver.TopicPartition]*cursor
@@ -75,16 +78,16 @@ func newFetcher(conn *connector, mail *mailbox, fail func(error)) (*fetcher, err
 	}
 	fetchBytes := conn.number("fetch.max.bytes", min(max(1<<10, min(conn.number("queued.max.messages.kbytes", 0), 50<<10))<<10, conn.readBytes()))
 	unpacker, partitionBytes := newUnpacker(int(fetchBytes)), conn.number("fetch.message.max.bytes", 1<<20)
+	minBytes, trip := conn.number("fetch.min.bytes", 1), new(roundTrip)
 	opts := []kgo.Opt{
 		kgo.FetchIsolationLevel(isolation), kgo.ConsumeResetOffset(reset),
 		// A partition that ends in a marker would otherwise never be read to its end.
 		kgo.KeepControlRecords(),
-		kgo.WithPools(new(recordPool)),
 		// Within a session the broker chooses the order of partitions, and not every broker lets them take turns.
 		kgo.DisableFetchSessions(),
 		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(partitionBytes),
-		kgo.WithDecompressor(unpacker), kgo.WithHooks(unpacker),
-		kgo.FetchMinBytes(conn.number("fetch.min.bytes", 1)),
+		kgo.WithDecompressor(unpacker), kgo.WithHooks(unpacker, trip),
+		kgo.FetchMinBytes(minBytes),
 		kgo.FetchMaxWait(max(conn.millis("fetch.wait.max.ms", 100*time.Millisecond), 10*time.Millisecond)),
 	}
 	if !conn.flag("check.crcs", true) {
@@ -96,6 +99,7 @@ func newFetcher(conn *connector, mail *mailbox, fail func(error)) (*fetcher, err
 	}
 	f := &fetcher{
 		admin: admin{conn, client}, client: client, fail: fail, unpacker: unpacker, partitionBytes: partitionBytes,
+		roundTrip: trip, leastBytes: max(conn.number("fetch.max.bytes", 0), partitionBytes, minBytes),
 		cursors: map[driver.TopicPartition]*cursor{},
 	}
 	f.prober = newProber(f, mail, uncommitted)
@@ -235,7 +239,7 @@ func (f *fetcher) wait(ctx context.Context, limit int) []driver.Batch {
 	limit = max(1, min(limit, pollBytes/max(1, f.recordBytes)))
 	// No batch's records may move while later ones are added.
 	f.records = slices.Grow(f.records, limit)
-	fetchBytes := f.unpacker.nextFetch()
+	fetchBytes := f.unpacker.nextFetch(max(f.roundTrip.usefulFetch(), int64(f.leastBytes)))
 	f.client.UpdateFetchMaxBytes(fetchBytes, min(fetchBytes, f.partitionBytes))
 	fetches := f.client.PollRecords(ctx, limit)
 	// The client tells of a cut after the records that it has fetched from there.
@@ -280,7 +284,6 @@ func (f *fetcher) add(topic *kgo.FetchTopic, p *kgo.FetchPartition) {
 				f.records = f.records[:len(f.records)+1]
 				copyRecord(&f.records[len(f.records)-1], rest[0])
 			}
-			rest[0].Recycle()
 		}
 		c.atEnd = c.next.Offset >= end
 		f.batches = append(f.batches, driver.Batch{

@@ -62,9 +62,10 @@ func (u *unpacker) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byt
 	return out, err
 }
 
-// nextFetch returns how many bytes to ask for.
-func (u *unpacker) nextFetch() int32 {
+// nextFetch returns how many bytes to ask for, of those that are wanted.
+func (u *unpacker) nextFetch(wanted int64) int32 {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	u.fetchBytes = int(min(int64(u.fetchBytes), wanted))
 	return int32(u.fetchBytes)
 }
