@@ -5,16 +5,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/sources/kafkasource/internal/ledger"
 )
 
 // followClient replaces the assignments whose client has stepped back. Only their topics' ids tell
 // a cut from a new topic, so without an answer they wait for the next review.
 func (r *rebalancer) followClient(back []*assignment) {
+	var ids []driver.TopicPartition
 	for _, a := range back {
-		if r.catalog.check(r.life.reading, []string{a.id.Topic}) != nil {
-			return
-		}
+		ids = append(ids, a.id)
+	}
+	if len(ids) == 0 || r.catalog.check(r.life.reading, topicsOf(ids)) != nil {
+		return
+	}
+	for _, a := range back {
 		if !a.ledger.State().Stale {
 			r.cutBack(a, *a.steppedBack, a.ledger.MovedBack)
 		}
@@ -29,14 +34,17 @@ func (r *rebalancer) cutBack(a *assignment, offset int64, from func(offset int64
 		r.drainCut(a) // or records whose calls have returned would run again
 	}
 	r.close(one)
-	// A transaction may be committing records that the ledger still takes for unsettled.
-	// So go by the group's commit if the cut can be found from it, and else wait for the outcome.
-	if r.topics.exactlyOnce() && state.Next != state.Began &&
-		(a.ledger.CommitHasEpoch() || !r.awaitCommit(time.Now().Add(r.topics.revokeCommitLimit)) || a.ledger.State().Stale) {
+	if r.topics.exactlyOnce() && state.Next != state.Began && r.mustGoByCommit(a) {
 		r.readFromCommit(one)
 		return
 	}
 	r.reopen(a, from(offset))
+}
+
+// mustGoByCommit is for a closed assignment, of which a transaction may be committing records that the
+// ledger takes for unsettled. Unless the cut can be found from the group's commit, it waits for the outcome.
+func (r *rebalancer) mustGoByCommit(a *assignment) bool {
+	return a.ledger.CommitHasEpoch() || !r.awaitCommit(time.Now().Add(r.topics.revokeCommitLimit)) || a.ledger.State().Stale
 }
 
 func (r *rebalancer) drainCut(a *assignment) {
