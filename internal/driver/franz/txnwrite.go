@@ -48,7 +48,7 @@ func (s *session) produce(ctx context.Context, outputs []*driver.Output) error {
 				r.Timestamp = now
 			}
 			// A failure handler's topic may have been made anew with fewer partitions.
-			if r.Partition == driver.AnyPartition || int(r.Partition) >= len(layout.round) {
+			if r.Partition < 0 || int(r.Partition) >= len(layout.round) {
 				var keyed bool
 				if r.Partition, keyed = s.producing.PartitionOf(r.Key, len(layout.round)); !keyed {
 					r.Partition = layout.sticky

@@ -88,6 +88,8 @@ func (l *Ledger) Propose(notesLimit int) *Proposal {
 	for i, o := range r.staged {
 		r.Outputs[i] = &o.Output
 	}
+	l.lock() // what was posted meanwhile may make the next commit due
+	l.mu.Unlock()
 	return r
 }
 
