@@ -21,7 +21,7 @@ const (
 func stateRow(kind work.Stateful, about string) row {
 	job := work.Job{Stateful: kind, Records: 500_000, Keys: 100_000, Partitions: 6}
 	return row{
-		name: string(kind), about: about, measure: drainToOutput, columns: []metric{perSecond, cpuEach},
+		name: string(kind), about: about, measure: drainToOutput, columns: []metric{perSecond},
 		contestants: []contestant{
 			enter(eddyFranz, "eddy-"+string(kind), job).onFranz(),
 			enter(eddy, "eddy-"+string(kind), job).oneRound(),
