@@ -17,6 +17,9 @@ import (
 type ProducerConfig struct {
 	// BatchBytes and RecordBytes, unless zero, replace batch.size and message.max.bytes.
 	BatchBytes, RecordBytes int
+	// Partitions holds the counts of topics that were just looked up, so that their first writes
+	// need not wait for another look-up.
+	Partitions map[string]int
 	// Impatient fails a write that the client gives up, as for a missing topic, where it would
 	// be sent again. It is for callers that repeat writes themselves. Both kinds of producer
 	// wait for a broker that is down, once they have found the topic.

@@ -36,9 +36,15 @@ func openOutlet(ctx context.Context, c kafka.Cluster, env flow.Env, topics map[s
 	}
 	o := &outlet{env: env, recovery: recovery, limits: l}
 	if o.stage, err = stageOf(ctx, c, env); err == nil && o.stage == nil {
+		partitions := map[string]int{}
+		for name, topic := range topics {
+			if !recovery { // a look-up tells soonest that a handler's topic is gone
+				partitions[name] = topic.Partitions
+			}
+		}
 		// The run repeats a handler's writes, so one topic's trouble need not fill its queue.
 		o.producer, err = open.Producer(c, driver.ProducerConfig{
-			BatchBytes: l.batch, RecordBytes: l.request, Impatient: recovery, OnFatal: env.Stop, Log: env.Logger(),
+			BatchBytes: l.batch, RecordBytes: l.request, Partitions: partitions, Impatient: recovery, OnFatal: env.Stop, Log: env.Logger(),
 		})
 	}
 	return o, err

@@ -43,6 +43,7 @@ var writes = sync.Pool{New: func() any { return new(Write) }}
 type Accumulator struct {
 	Settings
 	config    driver.ProducerConfig
+	opened    time.Time
 	warnings  rate.Sometimes
 	failure   sync.Once
 	timer     *time.Timer   // fires at wakeAt
@@ -69,7 +70,7 @@ func New(s Settings, config driver.ProducerConfig) *Accumulator {
 		config.Log = slog.New(slog.DiscardHandler)
 	}
 	return &Accumulator{
-		Settings: s, config: config, batchBytes: min(s.BatchBytes, s.RecordBytes),
+		Settings: s, config: config, opened: time.Now(), batchBytes: min(s.BatchBytes, s.RecordBytes),
 		warnings: rate.Sometimes{Interval: warnEvery}, timer: time.NewTimer(0),
 		recalls: make(chan struct{}, 1), refreshes: make(chan struct{}, 1),
 		topics: map[string]*topic{}, claims: map[<-chan struct{}]*claim{},
@@ -117,7 +118,7 @@ func (a *Accumulator) Produce(ctx context.Context, r kafka.Record, done func(err
 	}
 	a.records, a.bytes, a.turns = a.records+1, a.bytes+size, a.turns+1
 	w.turn, w.claim = a.turns, a.claim(ctx)
-	a.route(a.topic(r.Topic), w, now)
+	a.route(a.topic(r.Topic, now), w, now)
 	return nil
 }
 

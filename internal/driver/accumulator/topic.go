@@ -32,11 +32,15 @@ type topic struct {
 	stickyUntil time.Time
 }
 
-func (a *Accumulator) topic(name string) *topic {
+func (a *Accumulator) topic(name string, now time.Time) *topic {
 	t := a.topics[name]
 	if t == nil {
 		t = &topic{name: name, partitions: map[int32]*partition{}}
 		a.topics[name] = t
+		if now.Sub(a.opened) < a.refreshEvery {
+			t.found, t.count = a.config.Partitions[name], a.config.Partitions[name]
+			signal(a.refreshes)
+		}
 	}
 	return t
 }
