@@ -23,7 +23,10 @@ type Tally struct {
 
 // NewTally returns an empty tally.
 func NewTally(job Job) *Tally {
-	t := &Tally{job: job, seen: make([]atomic.Uint64, job.Records/64+1), latest: make([]atomic.Int32, job.Keys)}
+	t := &Tally{job: job, seen: make([]atomic.Uint64, job.Records/64+1)}
+	if job.Keys < job.Records || job.Outage.Keys > 0 { // or no key has an order to keep
+		t.latest = make([]atomic.Int32, job.Keys)
+	}
 	if job.FailFrom > 0 {
 		t.attempts = make([]atomic.Int32, job.Records)
 	}
@@ -59,7 +62,7 @@ func (t *Tally) HandleID(id int) error {
 // Note records a success.
 func (t *Tally) Note(id int) {
 	t.seen[id/64].Or(1 << (id % 64))
-	if int(t.latest[t.job.Key(id)].Swap(int32(id))) > id {
+	if t.latest != nil && int(t.latest[t.job.Key(id)].Swap(int32(id))) > id {
 		t.disordered.Add(1)
 	}
 	if t.job.Timed {
