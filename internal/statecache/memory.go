@@ -24,7 +24,7 @@ func (s *size) add(sign int64, key string, value []byte) {
 }
 
 // What the trees and the allocator take beside the bytes themselves.
-const rowOverhead, timerOverhead = 128, 96
+const rowOverhead, timerOverhead = 108, 96
 
 // memory is a cache's rows on the heap. They leave in the order of their keys, round and round,
 // so that those which share a page on disk are written together.

@@ -67,7 +67,7 @@ func newSettings(properties driver.Properties, opts []Option, idForState string)
 	}
 	s := settings{
 		credit: ledger.Credit{Records: 50_000, Bytes: 32 << 20}, pause: new(Switch), revokeGrace: 5 * time.Second,
-		cacheBytes:     128 << 20,
+		cacheBytes:     96 << 20,
 		topicsInterval: millis("topic.metadata.refresh.interval.ms", 30*time.Second),
 		uncommitted:    properties.Is("isolation.level", "read_uncommitted"),
 	}
@@ -202,7 +202,7 @@ func RevokeGrace(d time.Duration) Option {
 }
 
 // StateCache bounds the memory that the source's stores take together, and names the directory for
-// the rest. The defaults are 128 MiB and, for an empty name, [os.TempDir]. The files there are only a
+// the rest. The defaults are 96 MiB and, for an empty name, [os.TempDir]. The files there are only a
 // cache of the changelog, and go with the process.
 func StateCache(bytes int, dir string) Option {
 	return checkedOption(bytes >= 1<<20, fmt.Sprintf("a state cache of %d bytes is too small; give it at least 1<<20", bytes),
