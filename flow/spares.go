@@ -17,9 +17,11 @@ type pooled interface{ recycle() }
 // spares carry emptied jobs from a stage's emitter back to the step before it. They
 // travel in chains, linked by behind, so that most cost no synchronisation.
 type spares struct {
-	chains chan *job
+	mu sync.Mutex // guards chains
+	// chains is a stack, since the latest is likeliest to be in the cache.
+	chains []*job
 	// surplus has the chains beyond those, until the collector wants them. A sink may confirm very many at once.
-	surplus *sync.Pool
+	surplus sync.Pool
 
 	// The emitter owns these.
 	filling *job
@@ -28,8 +30,6 @@ type spares struct {
 	_     cacheLinePad
 	ready *job // belongs to the segment of the stage's input
 }
-
-func newSpares() spares { return spares{chains: make(chan *job, spareChains), surplus: new(sync.Pool)} }
 
 // keep takes a job to which nothing refers any more.
 func (s *spares) keep(j *job) {
@@ -43,11 +43,7 @@ func (s *spares) keep(j *job) {
 	r.reset()
 	j.behind, s.filling = s.filling, j
 	if s.length++; s.length == chainLength {
-		select {
-		case s.chains <- s.filling:
-		default:
-			s.surplus.Put(s.filling)
-		}
+		s.push(s.filling)
 		s.filling, s.length = nil, 0
 	}
 }
@@ -55,15 +51,32 @@ func (s *spares) keep(j *job) {
 // take returns the task of an emptied job, or nil if there is none.
 func (s *spares) take() task {
 	if s.ready == nil {
-		select {
-		case s.ready = <-s.chains:
-		default:
-			if s.ready, _ = s.surplus.Get().(*job); s.ready == nil {
-				return nil
-			}
+		if s.ready = s.pop(); s.ready == nil {
+			return nil
 		}
 	}
 	j := s.ready
 	s.ready, j.behind = j.behind, nil
 	return j.task
+}
+
+func (s *spares) push(chain *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.chains) < spareChains {
+		s.chains = append(s.chains, chain)
+	} else {
+		s.surplus.Put(chain)
+	}
+}
+
+func (s *spares) pop() (chain *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := len(s.chains) - 1; last >= 0 {
+		chain, s.chains[last], s.chains = s.chains[last], nil, s.chains[:last]
+	} else {
+		chain, _ = s.surplus.Get().(*job)
+	}
+	return chain
 }

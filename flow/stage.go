@@ -67,7 +67,7 @@ func newStage(st *step) *stage {
 func newSideStage(st *step) *stage {
 	s := &stage{
 		stageConfig: st.node.stage, step: st, queue: newScheduler(), broken: map[Key]uint64{},
-		backPressure: backPressure{sources: st.sources}, spares: newSpares(), onFinish: []func(){st.run.finishOne},
+		backPressure: backPressure{sources: st.sources}, onFinish: []func(){st.run.finishOne},
 	}
 	s.work.L, s.emits.L = &s.mu, &s.mu
 	if s.inOrder {

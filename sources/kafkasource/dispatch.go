@@ -133,7 +133,7 @@ func (d *dispatcher) deliver(queued *arrival, err error) (dispatched, more bool)
 		}
 	}
 	a.ledger.Dispatched()
-	return true, d.emit(a, record, flow.Message[kafka.Record]{
+	return true, d.emit(a, &record, &flow.Message[kafka.Record]{
 		Origin: queued.origin, Key: queued.key, Position: queued.offset, Err: err, Resumption: resumption(inherited),
 	})
 }

@@ -18,12 +18,12 @@ var errProgressLost = retry.Permanent(errors.New("the record has changed state a
 
 // emit sends a record down the pipeline. One that was shuffled, or that has been through a
 // stateful step before, goes straight to that step. m lacks its value.
-func (d *dispatcher) emit(a *assignment, record kafka.Record, m flow.Message[kafka.Record]) bool {
+func (d *dispatcher) emit(a *assignment, record *kafka.Record, m *flow.Message[kafka.Record]) bool {
 	if len(d.stores) > 0 {
-		parcel, origin, err := d.unpack(a, record, m.Position)
+		parcel, origin, err := d.unpack(a, *record, m.Position)
 		switch {
 		case err != nil:
-			d.life.fail(fmt.Errorf("%v: %w", record, err)) // so that Send abandons it
+			d.life.fail(fmt.Errorf("%v: %w", *record, err)) // so that Send abandons it
 		case parcel.Kind != 0:
 			parcel.Err = cmp.Or(m.Err, parcel.Err)
 			return d.stores.named(parcel.Store).step.Entry.Send(a.pipeline, flow.Message[keyed.Parcel]{
@@ -35,8 +35,8 @@ func (d *dispatcher) emit(a *assignment, record kafka.Record, m flow.Message[kaf
 			return d.life.reading.Err() == nil
 		}
 	}
-	m.Value = clone(record)
-	return d.out.Send(a.pipeline, m)
+	m.Value = clone(*record)
+	return d.out.Send(a.pipeline, *m)
 }
 
 // unpack returns the zero parcel for a record that starts at the source, and for clocks, which it enters.

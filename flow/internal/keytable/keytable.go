@@ -8,7 +8,8 @@ import "math/bits"
 const (
 	minSlots = 1 << 6
 	// keptSlots is the size below which a table never shrinks: most fill and empty all the time.
-	keptSlots = 1 << 15
+	// One that stayed larger would miss the cache at each element.
+	keptSlots = 1 << 11
 )
 
 // A Table maps keys other than zero to values. The zero Table is empty. It is not safe
