@@ -18,6 +18,8 @@ const (
 	lookUpPause = 100 * time.Millisecond
 	// lookUpAgain follows a look-up that left records without a partition.
 	lookUpAgain = 500 * time.Millisecond
+	// givenCountLasts is how long the counts in [driver.ProducerConfig] are taken for the present ones.
+	givenCountLasts = 2 * time.Second
 )
 
 type topic struct {
@@ -37,7 +39,7 @@ func (a *Accumulator) topic(name string, now time.Time) *topic {
 	if t == nil {
 		t = &topic{name: name, partitions: map[int32]*partition{}}
 		a.topics[name] = t
-		if now.Sub(a.opened) < a.refreshEvery {
+		if now.Sub(a.opened) < min(a.refreshEvery, givenCountLasts) {
 			t.found, t.count = a.config.Partitions[name], a.config.Partitions[name]
 			signal(a.refreshes)
 		}

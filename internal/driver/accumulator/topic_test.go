@@ -15,7 +15,7 @@ func TestAFirstWriteWaitsForALookUpOnlyIfItsTopicsCountIsOldOrUnknown(t *testing
 		topic   string
 		after   time.Duration
 		batches int
-	}{"fresh": {"known", time.Second, 1}, "old": {"known", time.Minute, 0}, "unknown": {"other", 0, 0}} {
+	}{"fresh": {"known", time.Second, 1}, "old": {"known", 3 * time.Second, 0}, "unknown": {"other", 0, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			config := driver.ProducerConfig{Partitions: map[string]int{"known": 3}}
 			settings, err := NewSettings(driver.Properties{"partitioner": "murmur2_random"}, config)
