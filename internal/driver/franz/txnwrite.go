@@ -14,6 +14,7 @@ import (
 
 	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/internal/driver/transact"
+	"github.com/eddy/eddy/kafka"
 )
 
 // Upper bounds on what the format adds to the bytes of a batch, a record and a header.
@@ -43,16 +44,9 @@ func (s *session) produce(ctx context.Context, outputs []*driver.Output) error {
 				topics[record.Topic] = layout
 			}
 			r := &records[i]
-			r.Topic, r.Partition, r.Key, r.Value, r.Timestamp = record.Topic, record.Partition, record.Key, record.Value, record.Timestamp
+			r.Topic, r.Partition, r.Key, r.Value, r.Timestamp = record.Topic, s.partitionOf(&record, layout), record.Key, record.Value, record.Timestamp
 			if setHeaders(r, record.Headers); r.Timestamp.IsZero() {
 				r.Timestamp = now
-			}
-			// A failure handler's topic may have been made anew with fewer partitions.
-			if r.Partition < 0 || int(r.Partition) >= len(layout.round) {
-				var keyed bool
-				if r.Partition, keyed = s.producing.PartitionOf(r.Key, len(layout.round)); !keyed {
-					r.Partition = layout.sticky
-				}
 			}
 			size := driver.Size(&record) + recordFraming + headerFraming*len(r.Headers)
 			if taken := layout.round[r.Partition]; output.FlushBefore || taken > 0 && batchFraming+taken+size > s.config.BatchBytes {
@@ -75,6 +69,17 @@ type topicLayout struct {
 	round []int
 	// sticky takes the transaction's records that have no key.
 	sticky int32
+}
+
+func (s *session) partitionOf(r *kafka.Record, in *topicLayout) int32 {
+	// A failure handler's topic may have been made anew with fewer partitions.
+	if r.Partition >= 0 && int(r.Partition) < len(in.round) {
+		return r.Partition
+	}
+	if partition, keyed := s.producing.PartitionOf(r.Key, len(in.round)); keyed {
+		return partition
+	}
+	return in.sticky
 }
 
 // layoutOf waits for a topic that is missing.
