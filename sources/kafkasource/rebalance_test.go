@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -281,6 +282,9 @@ func TestAStaticMemberRestartsWithoutARebalance(t *testing.T) {
 		own, revoked := restarts.status().Partitions[0].Partition, len(stays.revoked())
 
 		restarts.stop()
+		if _, why, failed := strings.Cut(restarts.log.String(), "could not leave the group"); failed {
+			t.Errorf("its id stays taken: %.300s", why)
+		}
 		r.write(own, "b")
 		again := r.join(accept)
 		r.waitCaughtUp()

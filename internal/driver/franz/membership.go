@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eddy/eddy/internal/driver"
 )
@@ -232,6 +233,9 @@ func (m *membership) leave() error {
 	defer cancel()
 	client := m.coordinator.client
 	err := client.LeaveGroupContext(ctx)
+	if m.instance != nil && errors.Is(err, kerr.InvalidRequest) {
+		err = m.releaseInstance(ctx)
+	}
 	m.stop()
 	m.watcher.Wait()
 	client.Close()
@@ -239,4 +243,18 @@ func (m *membership) leave() error {
 		return nil
 	}
 	return m.coordinator.explain(err)
+}
+
+// releaseInstance is a static member's leave under KIP-848. The client's own lacks the instance id, so
+// Kafka refuses it, and a restart would have to wait until the session had ended.
+func (m *membership) releaseInstance(ctx context.Context) error {
+	const staticLeave = -2
+	request := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+	request.Group, request.InstanceID, request.MemberEpoch = m.group, m.instance, staticLeave
+	request.MemberID, _ = m.coordinator.client.GroupMetadata()
+	response, err := request.RequestWith(ctx, m.coordinator.client)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.ErrorCode)
 }
