@@ -100,7 +100,7 @@ func (s *shape) decodeObject(in *scanner, v reflect.Value) bool {
 			unknown = append(unknown, name)
 			continue
 		}
-		if f := &s.fields[i]; seen&(1<<i) != 0 || !f.decode(in, f.of(v)) {
+		if f := &s.fields[i]; seen&(1<<i) != 0 || !f.decode(in, v.FieldByIndex(f.index)) {
 			return false
 		}
 		seen, next = seen|1<<i, i+1

@@ -78,7 +78,7 @@ func (s *shape) encodeObject(data []byte, v reflect.Value) []byte {
 	start := len(data)
 	for i := range s.fields {
 		f := &s.fields[i]
-		member := f.of(v)
+		member := v.FieldByIndex(f.index)
 		if f.omitZero && member.IsZero() || f.omitEmpty && f.kind != reflect.Struct && (member.IsZero() || f.kind == reflect.Slice && member.Len() == 0) {
 			continue
 		}

@@ -41,13 +41,6 @@ type field struct {
 	omitEmpty, omitZero bool
 }
 
-func (f *field) of(object reflect.Value) reflect.Value {
-	for _, i := range f.index {
-		object = object.Field(i)
-	}
-	return object
-}
-
 var (
 	shapes    sync.Map // of *shape by reflect.Type
 	plainName = regexp.MustCompile(`^\w[\w-]*$`)

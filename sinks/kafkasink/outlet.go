@@ -37,8 +37,8 @@ func openOutlet(ctx context.Context, c kafka.Cluster, env flow.Env, topics map[s
 	o := &outlet{env: env, recovery: recovery, limits: l}
 	if o.stage, err = stageOf(ctx, c, env); err == nil && o.stage == nil {
 		partitions := map[string]int{}
-		for name, topic := range topics {
-			if !recovery { // a look-up tells soonest that a handler's topic is gone
+		if !recovery { // a look-up tells soonest that a handler's topic is gone
+			for name, topic := range topics {
 				partitions[name] = topic.Partitions
 			}
 		}
