@@ -16,6 +16,10 @@ TAGS := $(shell sed -n 's/^ *build-tags: \[\(.*\)\]/\1/p' .golangci.yml | tr -d 
 TEST_MODULES := $(dir $(wildcard test/*/go.mod))
 in_test_modules = $(if $(filter ./...,$(PKGS)),for module in $(TEST_MODULES); do (cd $$module && $(1)) || exit; done)
 
+# Each run has an empty cache. golangci-lint stores what it knows of a method by the method's index, which
+# differs between source and export data on a type with generic methods, so a warm run reports wrongly.
+run_lint = (cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && GOLANGCI_LINT_CACHE=$$cache $(LINT) run $(1))
+
 # The packages whose tests use a broker, directly or through a package of helpers.
 BROKER_PKGS = $(shell GOTOOLCHAIN=$(GOTOOLCHAIN) go list -test -f '{{.ImportPath}} {{join .Deps " "}} ' $(PKGS) \
 	| sed -n 's|^\([^ ]*\)\.test .*/internal/testbroker .*|\1|p')
@@ -81,8 +85,8 @@ nocgo-check: ## Fail if a package does not build without cgo
 	CGO_ENABLED=0 go build $(PKGS)
 
 lint: $(LINT) ## Run golangci-lint, building it the first time
-	$(LINT) run $(PKGS)
-	$(call in_test_modules,$(LINT) run ./...)
+	$(call run_lint,$(PKGS))
+	$(call in_test_modules,$(call run_lint,./...))
 
 # Built here because it can parse only the Go version that compiled it.
 $(LINT):
