@@ -29,7 +29,7 @@ const childVariable = "EDDY_BENCH_CONTESTANT"
 func main() {
 	var err error
 	if os.Getenv(childVariable) != "" {
-		err = program.Serve(os.Stdin, os.Stdout)
+		err = serve()
 	} else {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 		err = run(ctx, os.Args[1:], os.Stdout, os.Stderr)
@@ -39,6 +39,15 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+// serve awaits requests in the runtime's poller. A blocking read would keep one of the
+// contestant's processors for up to 20 ms after each, which no JVM pays.
+func serve() error {
+	if err := syscall.SetNonblock(syscall.Stdin, true); err != nil {
+		return err
+	}
+	return program.Serve(os.NewFile(uintptr(syscall.Stdin), "stdin"), os.Stdout)
 }
 
 type options struct {
