@@ -25,7 +25,11 @@ type delivery struct {
 var confirmed = verdict{fate: succeeded}
 
 func newDelivery(s *stage, j *job, attempt int, heard audience) *delivery {
-	d := &delivery{stage: s, job: j, attempt: int32(attempt), began: heard.began}
+	d := j.delivery
+	if j.delivery = nil; d == nil {
+		d = new(delivery)
+	}
+	d.stage, d.job, d.attempt, d.began = s, j, int32(attempt), heard.began
 	if heard.gates != nil || heard.done != nil {
 		d.heard = new(heard)
 	}

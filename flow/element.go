@@ -34,8 +34,7 @@ func (p *processor[T, U]) feed(st *step, stage *stage) {
 	listen(st.inputs[0], func(scope Scope, v T) {
 		t, reused := stage.spares.take().(*element[T, U])
 		if !reused {
-			t = &element[T, U]{processor: p}
-			t.task = t
+			t = p.newElement(stage.async)
 		}
 		t.scope, t.in = scope, v
 		if !stage.submit(&t.job) {
@@ -50,6 +49,21 @@ type element[T, U any] struct {
 	processor *processor[T, U]
 	result    U
 	in        T
+}
+
+func (p *processor[T, U]) newElement(async bool) (t *element[T, U]) {
+	if async {
+		both := new(struct {
+			delivery delivery
+			element  element[T, U]
+		})
+		t = &both.element
+		t.delivery = &both.delivery
+	} else {
+		t = new(element[T, U])
+	}
+	t.task, t.processor = t, p
+	return t
 }
 
 func (t *element[T, U]) input() any { return t.in }

@@ -1,5 +1,7 @@
 package flow
 
+import "slices"
+
 // emit is the emitter's loop.
 func (s *stage) emit() {
 	var batch []*job
@@ -25,14 +27,8 @@ func (s *stage) emit() {
 		batch, s.outbox = s.outbox, batch[:0]
 		s.mu.Unlock()
 
-		for _, j := range batch {
-			if s.step.run.guarded() && j.fate != interrupted {
-				s.passOnGuarded(j)
-			} else {
-				s.passOn(j)
-			}
-			s.track(j.scope, -1)
-			j.scope.Release()
+		for jobs := range slices.Chunk(batch, 32) {
+			s.passOnAll(jobs)
 		}
 		s.step.endPass()
 	}
@@ -49,6 +45,22 @@ func (s *stage) emit() {
 			watcher()
 		}
 	})
+}
+
+func (s *stage) passOnAll(jobs []*job) {
+	// Jobs that have waited are out of the cache. Here their misses overlap; below, each atomic write would wait one out.
+	for _, j := range jobs {
+		j.scope.rec.flags.Load()
+	}
+	for _, j := range jobs {
+		if s.step.run.guarded() && j.fate != interrupted {
+			s.passOnGuarded(j)
+		} else {
+			s.passOn(j)
+		}
+		s.track(j.scope, -1)
+		j.scope.Release()
+	}
 }
 
 func (s *stage) passOn(j *job) {
@@ -82,10 +94,10 @@ func (s *stage) retire(batch []*job) {
 }
 
 // recycle empties a retired batch. Nothing refers to a job that succeeded, unless it
-// was in a bulk call.
+// was in a bulk call. One that was awaited has left the cache, and new memory is faster.
 func (s *stage) recycle(batch []*job) {
 	for _, j := range batch {
-		if j.fate == succeeded && s.bulk == nil {
+		if j.fate == succeeded && s.bulk == nil && !j.awaited {
 			s.spares.keep(j)
 		}
 	}

@@ -56,6 +56,7 @@ type job struct {
 	holdsKey bool
 	skipped  bool  // its turn came while another had its key
 	resumed  bool  // it has yet to wait out an earlier owner's backoff
+	awaited  bool  // an asynchronous sink has kept it beyond the call
 	load     int32 // what it counts towards the stage's buffer
 	attempts int
 	err      error
@@ -70,6 +71,8 @@ type job struct {
 
 	arrived time.Duration // on the run's clock; kept for bulk calls and observers
 	call    *watchedCall  // while it runs, if the run is observed and the stage synchronous
+	// delivery, unless nil, was allocated with it. Its first offer to an asynchronous sink takes it.
+	delivery *delivery
 
 	*extras
 }

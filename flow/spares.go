@@ -20,8 +20,6 @@ type spares struct {
 	mu sync.Mutex // guards chains
 	// chains is a stack, since the latest is likeliest to be in the cache.
 	chains []*job
-	// surplus has the chains beyond those, until the collector wants them. A sink may confirm very many at once.
-	surplus sync.Pool
 
 	// The emitter owns these.
 	filling *job
@@ -65,8 +63,6 @@ func (s *spares) push(chain *job) {
 	defer s.mu.Unlock()
 	if len(s.chains) < spareChains {
 		s.chains = append(s.chains, chain)
-	} else {
-		s.surplus.Put(chain)
 	}
 }
 
@@ -75,8 +71,6 @@ func (s *spares) pop() (chain *job) {
 	defer s.mu.Unlock()
 	if last := len(s.chains) - 1; last >= 0 {
 		chain, s.chains[last], s.chains = s.chains[last], nil, s.chains[:last]
-	} else {
-		chain, _ = s.surplus.Get().(*job)
 	}
 	return chain
 }

@@ -285,7 +285,7 @@ func (s *stage) applyAt(j *job, v verdict, now time.Time) {
 	}
 	switch {
 	case v.fate == pending:
-		j.state = accepted
+		j.state, j.awaited = accepted, true
 		s.dropLoad(j)
 		s.queue.releaseKey(j)
 	case v.fate != retried && v.fate != excused:

@@ -37,8 +37,6 @@ type Write struct {
 	suspect, split bool
 }
 
-var writes = sync.Pool{New: func() any { return new(Write) }}
-
 // An Accumulator is safe for concurrent use. It never holds its lock while a caller's code runs.
 type Accumulator struct {
 	Settings
@@ -93,8 +91,6 @@ func (a *Accumulator) Produce(ctx context.Context, r kafka.Record, done func(err
 	if r.Timestamp.IsZero() {
 		r.Timestamp = now
 	}
-	w, _ := writes.Get().(*Write)
-	*w = Write{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp, done: done, asked: r.Partition, size: size}
 
 	a.mu.Lock()
 	for a.err == nil && (a.records >= a.queueRecords || a.bytes+size > a.QueueBytes) {
@@ -117,8 +113,16 @@ func (a *Accumulator) Produce(ctx context.Context, r kafka.Record, done func(err
 		return a.err
 	}
 	a.records, a.bytes, a.turns = a.records+1, a.bytes+size, a.turns+1
-	w.turn, w.claim = a.turns, a.claim(ctx)
-	a.route(a.topic(r.Topic, now), w, now)
+	t := a.topic(r.Topic, now)
+	p := a.choose(t, r.Partition, r.Key, now)
+	w := p.newWrite()
+	w.Key, w.Value, w.Headers, w.Timestamp = r.Key, r.Value, r.Headers, r.Timestamp
+	w.done, w.asked, w.size, w.turn, w.claim = done, r.Partition, size, a.turns, a.claim(ctx)
+	if p != nil {
+		a.enqueue(p, w, now)
+	} else if t.unrouted = append(t.unrouted, w); len(t.unrouted) == 1 {
+		signal(a.refreshes)
+	}
 	return nil
 }
 
@@ -139,8 +143,7 @@ func (a *Accumulator) finish(finished []*Write) {
 	}
 	for _, w := range finished {
 		w.done(w.Err)
-		*w = Write{}
-		writes.Put(w)
+		*w = Write{} // its neighbours may keep it alive
 	}
 }
 

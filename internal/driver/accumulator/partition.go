@@ -41,6 +41,7 @@ type partition struct {
 	driver.TopicPartition
 	topic *topic
 
+	fresh []Write // those that newWrite has yet to give out
 	queue []*Write
 	bytes int       // of queue
 	due   time.Time // when queue has lingered enough
@@ -55,6 +56,20 @@ type partition struct {
 	// After trouble, nothing is sent before retryAt.
 	failures int
 	retryAt  time.Time
+}
+
+// newWrite returns an empty write for p, which may be nil. A partition's writes lie side by side, since
+// by the time that they are sent and reported they have left the cache.
+func (p *partition) newWrite() (w *Write) {
+	const most = 64
+	if p == nil {
+		return new(Write)
+	}
+	if len(p.fresh) == 0 {
+		p.fresh = make([]Write, min(1+p.sent+len(p.queue), most))
+	}
+	w, p.fresh = &p.fresh[0], p.fresh[1:]
+	return w
 }
 
 func (p *partition) setQueue(queue []*Write) {

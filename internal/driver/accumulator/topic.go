@@ -56,20 +56,18 @@ func (a *Accumulator) partition(t *topic, index int32) *partition {
 	return p
 }
 
-func (a *Accumulator) route(t *topic, w *Write, now time.Time) {
+// choose returns the partition for a write, or nil while the topic has none to offer.
+func (a *Accumulator) choose(t *topic, asked int32, key []byte, now time.Time) *partition {
 	if t.count == 0 {
-		if t.unrouted = append(t.unrouted, w); len(t.unrouted) == 1 {
-			signal(a.refreshes)
-		}
-		return
+		return nil
 	}
-	if w.asked >= 0 {
-		a.enqueue(a.partition(t, w.asked), w, now)
-	} else if index, keyed := a.PartitionOf(w.Key, t.count); keyed {
-		a.enqueue(a.partition(t, index), w, now)
-	} else {
-		a.enqueue(a.anyPartition(t, now), w, now)
+	if asked >= 0 {
+		return a.partition(t, asked)
 	}
+	if index, keyed := a.PartitionOf(key, t.count); keyed {
+		return a.partition(t, index)
+	}
+	return a.anyPartition(t, now)
 }
 
 // anyPartition takes the partitions in turn, and passes over those that are behind, as one
@@ -111,7 +109,7 @@ func (a *Accumulator) reroute(t *topic, now time.Time) {
 	t.count, t.unrouted, t.stickyUntil = t.found, nil, time.Time{}
 	for _, w := range all {
 		w.suspect = false
-		a.route(t, w, now)
+		a.enqueue(a.choose(t, w.asked, w.Key, now), w, now)
 	}
 }
 
