@@ -91,7 +91,7 @@ func (d *boltDisk) replace(rows, timers *bbolt.Bucket, name, old []byte, e entry
 	if old != nil {
 		d.stored.add(-1, e.key, old[dueBytes:])
 		if due := int64(binary.BigEndian.Uint64(old)); due != 0 {
-			if err := timers.Delete([]byte(positionOf(due, e.key))); err != nil {
+			if err := timers.Delete(positionOf(due, e.key).encode()); err != nil {
 				return err
 			}
 		}
@@ -105,7 +105,7 @@ func (d *boltDisk) replace(rows, timers *bbolt.Bucket, name, old []byte, e entry
 		if len(e.key) >= longKey {
 			whole = []byte(e.key)
 		}
-		if err := timers.Put([]byte(positionOf(e.due, e.key)), whole); err != nil {
+		if err := timers.Put(positionOf(e.due, e.key).encode(), whole); err != nil {
 			return err
 		}
 	}
@@ -113,15 +113,15 @@ func (d *boltDisk) replace(rows, timers *bbolt.Bucket, name, old []byte, e entry
 	return rows.Put(name, append(stored, e.value...))
 }
 
-func (d *boltDisk) timers(after, before position, n int) (page []timer, err error) {
-	read := 0
+func (d *boltDisk) timers(from, until position, n int) (page []timer, err error) {
+	read, end := 0, until.encode()
 	err = d.db.View(func(tx *bbolt.Tx) error {
 		cursor := tx.Bucket(timerBucket).Cursor()
-		for at, key := cursor.Seek([]byte(after + "\x00")); at != nil && position(at) < before && len(page) < n; at, key = cursor.Next() {
+		for at, key := cursor.Seek(from.encode()); at != nil && bytes.Compare(at, end) < 0 && len(page) < n; at, key = cursor.Next() {
 			if len(key) == 0 {
 				key = at[dueBytes:]
 			}
-			page = append(page, timer{position(at), string(key)})
+			page = append(page, timer{decodePosition(at), string(key)})
 			read += len(key)
 		}
 		return nil
@@ -134,7 +134,7 @@ func (d *boltDisk) dropTimers(timers []timer) error {
 	return d.db.Update(func(tx *bbolt.Tx) error {
 		bucket := tx.Bucket(timerBucket)
 		for _, t := range timers {
-			if err := bucket.Delete([]byte(t.at)); err != nil {
+			if err := bucket.Delete(t.at.encode()); err != nil {
 				return err
 			}
 		}

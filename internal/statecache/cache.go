@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -34,8 +33,8 @@ type disk interface {
 	get(key string) ([]byte, error)
 	// write stores one or more of the first entries, and returns how many.
 	write([]entry) (int, error)
-	// timers returns the first n timers that lie after one position and before another.
-	timers(after, before position, n int) ([]timer, error)
+	// timers returns the first n timers from one position until another.
+	timers(from, until position, n int) ([]timer, error)
 	dropTimers([]timer) error
 	size() size
 	close() error
@@ -57,7 +56,7 @@ func (c *Cache) Get(key string) (value []byte, found bool, err error) {
 	return r.value, r.value != nil, nil
 }
 
-// Put stores a copy of value. The key's timer becomes due, in Unix milliseconds, or none for 0.
+// Put stores key, and a copy of value. The key's timer becomes due, in Unix milliseconds, or none for 0.
 // The error may be that of another cache of the budget, which could not make room.
 func (c *Cache) Put(key string, value []byte, due int64) error {
 	return c.set(key, row{value: slices.Clip(append([]byte{}, value...)), due: max(due, 0)})
@@ -74,7 +73,7 @@ func (c *Cache) set(key string, r row) error {
 	case r.value == nil && c.disk == nil:
 		c.memory.remove(key)
 	default:
-		c.memory.put(strings.Clone(key), r)
+		c.memory.put(key, r)
 	}
 	c.account()
 	c.mu.Unlock()

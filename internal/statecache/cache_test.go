@@ -148,8 +148,8 @@ func TestTimersThatHaveFiredAreNotPassedAgain(t *testing.T) {
 	if due, err := c.Due(5, 1); err != nil || due != nil {
 		t.Errorf("due: %q, %v", due, err)
 	}
-	if left, err := c.disk.timers("", startOf(6), 1); err != nil || left != nil {
-		t.Errorf("on disk: %q, %v", left, err)
+	if left, err := c.disk.timers(position{}, position{due: 6}, 1); err != nil || left != nil {
+		t.Errorf("on disk: %v, %v", left, err)
 	}
 }
 

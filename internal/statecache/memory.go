@@ -24,13 +24,13 @@ func (s *size) add(sign int64, key string, value []byte) {
 }
 
 // What the trees and the allocator take beside the bytes themselves.
-const rowOverhead, timerOverhead = 108, 96
+const rowOverhead, timerOverhead = 108, 80
 
 // memory is a cache's rows on the heap. They leave in the order of their keys, round and round,
 // so that those which share a page on disk are written together.
 type memory struct {
 	rows   btree.Map[string, row]
-	timers btree.Map[position, string]
+	timers timerTree
 	hand   string // where the next eviction starts
 	size   size
 	cost   int64
@@ -58,10 +58,10 @@ func (m *memory) moveTimer(key string, from, to int64) {
 		return
 	}
 	if from != 0 {
-		m.timers.Delete(positionOf(from, key))
+		m.timers.delete(positionOf(from, key))
 	}
 	if to != 0 {
-		m.timers.Set(positionOf(to, key), key)
+		m.timers.add(timer{positionOf(to, key), key})
 	}
 }
 
@@ -73,7 +73,10 @@ func (m *memory) uncount(key string, old row) {
 func costOf(key string, r row) int64 {
 	cost := rowOverhead + len(key) + len(r.value)
 	if r.due != 0 {
-		cost += timerOverhead + min(len(key), longKey)
+		cost += timerOverhead
+	}
+	if r.due != 0 && len(key) >= longKey {
+		cost += longKey
 	}
 	return int64(cost)
 }

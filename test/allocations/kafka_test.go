@@ -68,8 +68,8 @@ func TestAllocationsForEachRecord(t *testing.T) {
 		// The encoded bytes are staged as they are.
 		"JSON exactly-once": {source(exactlyOnce).TryMap(kafka.DecodeJSON[order]).To(jsonSink), 11},
 		// Beside the source's three: the cell, the state as it is encoded and its bytes, the changelog's key
-		// and value, the slot, turn and output, and the cache's value and two copies of its key.
-		"state": {source().Map(keyOf).ProcessState(state.New[string, order]("orders", state.Partitioned()), itself, keep), 14},
+		// and value, the slot, turn and output, and the cache's key and value.
+		"state": {source().Map(keyOf).ProcessState(state.New[string, order]("orders", state.Partitioned()), itself, keep), 13},
 	} {
 		got := allocationsForEach(func() {
 			if err := tc.pipeline.Run(t.Context(), testrun.Quiet); err != nil {

@@ -76,15 +76,24 @@ func (r Release) IsEmpty() bool { return len(r.chosen) == 0 }
 // Outputs returns what is to be written, in the order in which it was staged. Only a plan changes
 // what it reads, so it may run beside any other call.
 func (r Release) Outputs() []*Output {
-	outputs := make([]*Output, 0, len(r.chosen))
+	// The numbers are copied, as the sort would otherwise miss the cache at each comparison.
+	type numbered struct {
+		seq    uint64
+		output *Output
+	}
+	wanted := make([]numbered, 0, len(r.chosen))
 	for _, chosen := range r.chosen {
 		for _, o := range chosen.outputs {
 			if o.members[0] == chosen && o.wanted() {
-				outputs = append(outputs, o)
+				wanted = append(wanted, numbered{o.seq, o})
 			}
 		}
 	}
-	slices.SortFunc(outputs, func(a, b *Output) int { return cmp.Compare(a.seq, b.seq) })
+	slices.SortFunc(wanted, func(a, b numbered) int { return cmp.Compare(a.seq, b.seq) })
+	outputs := make([]*Output, len(wanted))
+	for i, each := range wanted {
+		outputs[i] = each.output
+	}
 	return outputs
 }
 
