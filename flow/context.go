@@ -62,7 +62,7 @@ func Attempt(ctx context.Context) int {
 // has not.
 func Origin[O any](ctx context.Context) (origin O, ok bool) {
 	if scope, found := ScopeOf(ctx); found {
-		origin, ok = scope.Origin().(O)
+		origin, ok = scope.OriginAs[O]()
 	}
 	return origin, ok
 }

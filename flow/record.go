@@ -90,8 +90,8 @@ func (r *record) isTimer() bool {
 // isShuffled reports whether the record, which must not be joined, was read from a shuffle.
 func (r *record) isShuffled() bool { return r.partition.entry != r.partition.source && !r.isTimer() }
 
-// lazyOrigin boxes an in-memory element only if someone asks for it.
-type lazyOrigin interface{ boxed() any }
+// An ownOrigin boxes an in-memory element only if someone asks for it.
+type ownOrigin interface{ boxed() any }
 
 func (r *record) has(flag uint32) bool { return r.flags.Load()&flag != 0 }
 

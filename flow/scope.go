@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/eddy/eddy/internal/keyed"
+	"github.com/eddy/eddy/internal/lazy"
 )
 
 // A Scope ties an element to the source record it came from, and to its key.
@@ -89,8 +90,25 @@ func (s Scope) Position() int64 { return s.rec.position }
 // Origin returns the record as its source read it, which must not be changed.
 // It is nil for a joined or pinned scope.
 func (s Scope) Origin() any {
-	if lazy, ok := s.rec.origin.(lazyOrigin); ok {
-		return lazy.boxed()
+	if unbuilt, ok := s.rec.origin.(lazy.Origin); ok {
+		return unbuilt.Box(lazy.Token{})
+	}
+	return s.described()
+}
+
+// OriginAs returns the origin if it is an O. It spares the allocation that Origin may need.
+func (s Scope) OriginAs[O any]() (origin O, ok bool) {
+	if unbuilt, ok := s.rec.origin.(lazy.OriginOf[O]); ok {
+		return unbuilt.Get(lazy.Token{}), true
+	}
+	origin, ok = s.Origin().(O)
+	return origin, ok
+}
+
+// described returns the origin, or the [lazy.Origin] that stands for it.
+func (s Scope) described() any {
+	if element, ok := s.rec.origin.(ownOrigin); ok {
+		return element.boxed()
 	}
 	return s.rec.origin
 }

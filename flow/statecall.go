@@ -117,7 +117,7 @@ func (t *stateCall[T, U]) wake(ctx context.Context, call *keyed.Call) (_ []U, er
 func (t *stateCall[T, U]) keep(changes []keyed.Change, results []U) (err error) {
 	s := t.owner
 	var outputs []byte
-	if s.notesOutputs && t.scope.Origin() != nil && len(results) > 0 {
+	if s.notesOutputs && t.scope.described() != nil && len(results) > 0 {
 		// Now, because later steps may change them.
 		if outputs, err = s.outputs.Encode(results); err != nil {
 			return retry.Permanent(fmt.Errorf("the results cannot be encoded, as they must be in case the record fails later: %w", err))

@@ -84,7 +84,7 @@ func (s *stateful[T, U]) take(scope Scope, v T, inOrder bool) {
 }
 
 func (s *stateful[T, U]) route(scope Scope, v T, ticks bool) error {
-	at := keyed.Reading{Step: s.step.name, Origin: scope.Origin(), Position: scope.Position(), Watermark: keyed.Never}
+	at := keyed.Reading{Step: s.step.name, Origin: scope.described(), Position: scope.Position(), Watermark: keyed.Never}
 	if ticks {
 		at.Watermark, at.Marks, ticks = s.keeper.Clock(scope)
 	}

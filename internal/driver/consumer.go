@@ -15,6 +15,8 @@ type ConsumerConfig struct {
 	Group string
 	// Uncommitted adds the records of open and aborted transactions.
 	Uncommitted bool
+	// Borrows says that the caller copies the bytes that it keeps, so batches may be [Batch.Borrowed].
+	Borrows bool
 	// Log takes the client's log. Nil discards it.
 	Log *slog.Logger
 }
@@ -110,6 +112,8 @@ type Batch struct {
 	TopicPartition
 	// Records lack their Group and Delivery.
 	Records []kafka.Record
+	// Borrowed is true if the records' bytes lie in the buffer of a whole fetch, which one of them would keep alive.
+	Borrowed bool
 	// Next is where the partition goes on: past the records, and any gap or marker behind them.
 	Next Position
 	// Start and End are those of the log as the fetch saw it, or Unknown.

@@ -107,7 +107,8 @@ type Program[T, U any] struct {
 
 // A Reading says where an element was read.
 type Reading struct {
-	Step     string
+	Step string
+	// Origin is good only for its String and WrittenAt methods, as it may be a lazy.Origin.
 	Origin   any
 	Position int64
 	// Watermark is that of its partition before it, or Never.

@@ -112,7 +112,7 @@ func (t *tracer) record(ctx context.Context, scope flow.Scope) (context.Context,
 	from, kind := scope.Partition().String(), trace.SpanKindInternal
 	attrs := []attribute.KeyValue{keyRecord.String(scope.String())}
 	var links []trace.Link
-	if r, ok := scope.Origin().(kafka.Record); ok && r.Group != "" {
+	if r, ok := scope.OriginAs[kafka.Record](); ok && r.Group != "" {
 		// A record from a retry topic shows its first delivery; its partition has the truth.
 		var partition string
 		from, partition, _ = strings.Cut(strings.TrimSuffix(from, "]"), "[")
@@ -134,7 +134,7 @@ func (t *tracer) record(ctx context.Context, scope flow.Scope) (context.Context,
 
 // shuffled goes on within the record's span. It is no consumer's, or the record would count twice.
 func (t *tracer) shuffled(ctx context.Context, scope flow.Scope) (context.Context, func(flow.Outcome)) {
-	r, ok := scope.Origin().(kafka.Record)
+	r, ok := scope.OriginAs[kafka.Record]()
 	if !ok {
 		return ctx, nil
 	}

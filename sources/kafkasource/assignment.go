@@ -16,6 +16,7 @@ import (
 // An assignment is one partition, for as long as the member reads it without going back.
 type assignment struct {
 	id       driver.TopicPartition
+	group    string
 	route    route
 	keys     *keys
 	key      flow.Key
@@ -78,12 +79,12 @@ func (a *assignment) flowKey(own uint64) flow.Key {
 	return max(1, a.key^flow.Key(own))
 }
 
-// origin returns one of the partition's records as the pipeline is to see it.
-func (a *assignment) origin(record kafka.Record, group string) kafka.Record {
-	if record.Group, record.Delivery = group, 1; a.route.isRetry() {
-		return a.route.firstDelivery(record)
+// complete makes one of the partition's records what the pipeline is to see.
+func (a *assignment) complete(r *kafka.Record) {
+	r.Topic, r.Partition, r.Group, r.Delivery = a.id.Topic, a.id.Partition, a.group, 1
+	if a.route.isRetry() {
+		*r = a.route.firstDelivery(*r)
 	}
-	return record
 }
 
 // A membership is what the member has of its group at one moment. It never changes.

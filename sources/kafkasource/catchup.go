@@ -26,6 +26,7 @@ type catchUpReader struct {
 	life       *lifetime
 	topics     *topics
 	current    *currentMembership
+	ledger     *ledger.Ledger
 	dispatcher *dispatcher
 	cuts       *cutFinder
 
@@ -88,7 +89,10 @@ func (r *catchUpReader) run() {
 
 // rest looks again soon after work, since a key's next round follows as soon as its last has settled.
 func (r *catchUpReader) rest() {
-	pause := dormantPoll
+	pause := wait.UntilBeat(dormantPoll)
+	if r.ledger.Idle() != nil {
+		pause = wait.UntilBeat(idleReview)
+	}
 	if r.consumer != nil {
 		pause = min(max(time.Since(r.used)/4, blockedPoll), idlePoll)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/internal/wire/offsets"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sources/kafkasource/internal/ledger"
@@ -16,8 +17,8 @@ import (
 // by its own age, so a quiet partition's could be gone the moment that the group stops.
 const renewInterval = 10 * time.Second
 
-// idleReview is how often an idle ledger is looked at. Each look goes through all partitions.
-const idleReview = time.Second
+// An idle ledger is looked at, and asked for a commit, only this often. Each goes through all partitions.
+const idleReview, idleCommit = time.Second, 5 * time.Second
 
 var errNoAnswer = errors.New("the broker did not answer in time")
 
@@ -63,7 +64,7 @@ func (c *committer) run() {
 		commit = c.commitTransaction
 		defer c.txn.Close()
 	}
-	ticks, renewals := time.Tick(c.topics.commitInterval), time.Tick(renewInterval)
+	ticks, renewals := time.Tick(c.topics.commitInterval), wait.Tick(renewInterval)
 	for {
 		request, ok := c.next(ticks, renewals)
 		if !ok {
@@ -108,8 +109,8 @@ func (c *committer) next(ticks, renewals <-chan time.Time) (request commitReques
 
 func (c *committer) await(ticks, renewals <-chan time.Time) (request commitRequest, due bool) {
 	woken := c.ledger.Idle()
-	if woken != nil && c.topics.commitInterval < idleReview {
-		ticks = time.After(idleReview)
+	if woken != nil && c.topics.commitInterval < idleCommit {
+		ticks = time.After(wait.UntilBeat(idleCommit))
 	}
 	select {
 	case <-woken:

@@ -3,18 +3,13 @@ package kafkasource
 import (
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/eddy/eddy/flow"
-	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/internal/wire/offsets"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/sources/kafkasource/internal/ledger"
 )
-
-// longestSpare keeps a queue that was long once from taking its memory for good. The default credit fits.
-const longestSpare = 1 << 16
 
 // A dispatcher sends the queue's records down the pipeline, and alone calls the user's code.
 type dispatcher struct {
@@ -27,23 +22,21 @@ type dispatcher struct {
 	current     *currentMembership
 	// held are the suspects of a crash that wait for another record to succeed, and those behind them.
 	held []*heldRecord
+	sent int
 }
 
 // run returns when no more records are wanted, or a backfill has none left.
 func (d *dispatcher) run() {
-	var batch, spare []arrival
+	var inHand *page
 	alarm := time.NewTimer(time.Hour)
 	defer alarm.Stop()
 	defer d.releaseHeld()
-	for sent := 0; d.life.reading.Err() == nil; {
-		if len(batch) == 0 {
+	for more := true; more && d.life.reading.Err() == nil; {
+		if inHand == nil {
 			var again time.Time
 			var finished bool
-			if cap(spare) > longestSpare {
-				spare = nil
-			}
-			batch, again, finished = d.queue.take(spare[:0], d.pauses.held())
-			if spare = batch; finished && len(d.held) == 0 && !d.leftInTheLog() {
+			inHand, again, finished = d.queue.take(d.pauses.held())
+			if finished && len(d.held) == 0 && !d.leftInTheLog() {
 				return
 			} else if finished {
 				again = time.Now().Add(idlePoll)
@@ -56,19 +49,29 @@ func (d *dispatcher) run() {
 		d.announce()
 		d.runTasks()
 
-		d.awaitWork(len(batch) > 0, alarm)
-		for len(batch) > 0 && !d.pauses.held() {
-			if !d.send(&batch[0]) {
-				return
-			}
-			batch[0], batch = arrival{}, batch[1:]
-			// Where cores are few, this lets the stages take each burst while it is in the cache.
-			if sent++; sent%burst == 0 {
-				d.runTasks()
-				runtime.Gosched()
-			}
+		if d.awaitWork(inHand != nil, alarm); inHand != nil {
+			inHand, more = d.sendPage(inHand)
 		}
 	}
+}
+
+// sendPage returns the page if a pause has left some of it, and whether more records are wanted.
+func (d *dispatcher) sendPage(p *page) (left *page, more bool) {
+	var next arrival
+	for !d.pauses.held() {
+		if !p.take(&next) {
+			d.queue.recycle(p)
+			return nil, true
+		}
+		if !d.send(&next) {
+			return nil, false
+		}
+		// Where cores are few, this lets the stages take each burst while it is in the cache.
+		if d.sent++; d.sent%burst == 0 {
+			runtime.Gosched()
+		}
+	}
+	return p, true
 }
 
 // awaitWork returns at once if there are records in hand that may be sent.
@@ -111,8 +114,7 @@ func (d *dispatcher) leftInTheLog() bool {
 func (d *dispatcher) send(queued *arrival) bool {
 	if a := queued.assignment; a.guard.wary() || len(d.held) > 0 {
 		kept := *queued
-		record, _ := kept.origin.(kafka.Record)
-		d.sendWarily(&heldRecord{assignment: a, offset: kept.offset, record: record, send: func(err error) bool {
+		d.sendWarily(&heldRecord{assignment: a, offset: kept.packed.Offset(), record: kept.record(), send: func(err error) bool {
 			dispatched, _ := d.deliver(&kept, err)
 			return dispatched
 		}})
@@ -125,17 +127,17 @@ func (d *dispatcher) send(queued *arrival) bool {
 // deliver sends a record, unless it stays in the log. With err, it goes to the failure handlers unrun.
 func (d *dispatcher) deliver(queued *arrival, err error) (dispatched, more bool) {
 	a := queued.assignment
-	record, _ := queued.origin.(kafka.Record)
-	var inherited *ledger.Wait
-	if a.ledger.Screens() && (err == nil || a.canKey(queued.offset)) {
-		if inherited, dispatched = a.ledger.Screen(queued.offset, a.keys.inForce(d.out, new(record)), a.route.written(&record)); !dispatched {
+	m := flow.Message[kafka.Record]{Origin: new(queued.origin), Key: queued.key, Position: queued.packed.Offset(), Err: err}
+	queued.unpack(&m.Value)
+	if a.ledger.Screens() && (err == nil || a.canKey(m.Position)) {
+		inherited, runs := a.ledger.Screen(m.Position, a.keys.inForce(d.out, &m.Value), a.route.written(&m.Value))
+		if !runs {
 			return false, d.life.reading.Err() == nil
 		}
+		m.Resumption = resumption(inherited)
 	}
 	a.ledger.Dispatched()
-	return true, d.emit(a, &record, &flow.Message[kafka.Record]{
-		Origin: queued.origin, Key: queued.key, Position: queued.offset, Err: err, Resumption: resumption(inherited),
-	})
+	return true, d.emit(a, &m, &queued.kept)
 }
 
 func resumption(w *ledger.Wait) *flow.Resumption {
@@ -143,14 +145,6 @@ func resumption(w *ledger.Wait) *flow.Resumption {
 		return nil
 	}
 	return &flow.Resumption{AtStep: func(step string) bool { return offsets.StepOf(step) == w.Step }, Attempts: w.Attempts, Since: w.Since, Due: w.Due}
-}
-
-// clone gives the steps bytes of their own, so that whatever they do to them, a dead
-// letter carries the source's.
-func clone(r kafka.Record) kafka.Record {
-	r.Headers = slices.Clone(r.Headers)
-	driver.CopyBytes(&r)
-	return r
 }
 
 func (d *dispatcher) announce() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/internal/wire/headers"
 	"github.com/eddy/eddy/kafka"
@@ -28,8 +29,8 @@ type intake struct {
 
 	lingered time.Time
 	// These are reused.
-	entries  []ledger.Entry
-	arrivals []arrival
+	entries []ledger.Entry
+	keys    []flow.Key
 }
 
 // An admission says whether a partition may be fetched further.
@@ -50,18 +51,18 @@ func (in *intake) admit(a *assignment, batch *driver.Batch, now time.Time) admis
 	if a.atEnd = false; len(records) > 0 {
 		a.pipeline.SetCaughtUp(false)
 	}
-	for entries := in.describe(a, records, now); ; {
+	for entries, keys := in.describe(a, records, now); ; {
 		got := a.ledger.Admit(ledger.Batch{Entries: entries, Next: next, LogEnd: batch.End})
 		if got.Distrust != "" {
 			in.life.log.Warn("ignoring the notes in the commit", "partition", a.id, "reason", got.Distrust)
 			in.reportCut(a, got.Cut)
 		}
-		in.enqueue(a, records[:got.Entries], entries)
+		in.queue.add(a, records[:got.Entries], entries, keys, batch.Borrowed)
 		if got.Exhausted && !in.linger(a) {
 			a.ledger.Starve()
 			return starved
 		}
-		if records, entries = records[got.Entries:], entries[got.Entries:]; len(records) == 0 {
+		if records, entries, keys = records[got.Entries:], entries[got.Entries:], keys[got.Entries:]; len(records) == 0 {
 			if a.atEnd = batch.AtEnd; got.Skipped {
 				return elsewhere
 			}
@@ -70,15 +71,16 @@ func (in *intake) admit(a *assignment, batch *driver.Batch, now time.Time) admis
 	}
 }
 
-func (in *intake) describe(a *assignment, records []kafka.Record, now time.Time) []ledger.Entry {
-	in.entries = in.entries[:0]
+// describe returns each record's entry, and the key that it starts with.
+func (in *intake) describe(a *assignment, records []kafka.Record, now time.Time) ([]ledger.Entry, []flow.Key) {
+	in.entries, in.keys = in.entries[:0], in.keys[:0]
 	for i := range records {
 		r := &records[i]
 		e := ledger.Entry{
 			Offset: r.Offset, Key: a.keys.own(r), Bytes: creditOf(r),
 			Since: now, Skip: isForOthers(r, in.life.group),
 		}
-		if a.keys.derived() {
+		if in.keys = append(in.keys, a.flowKey(e.Key)); a.keys.derived() {
 			e.Key = 0 // the KeyBy will tell
 		}
 		if a.route.isRetry() {
@@ -86,34 +88,12 @@ func (in *intake) describe(a *assignment, records []kafka.Record, now time.Time)
 		}
 		in.entries = append(in.entries, e)
 	}
-	return in.entries
+	return in.entries, in.keys
 }
 
 func creditOf(r *kafka.Record) int {
 	const perHeader = 40 // or a record of many empty headers would be free
 	return driver.Size(r) + perHeader*len(r.Headers)
-}
-
-// enqueue takes the records whose entries are not to be skipped.
-func (in *intake) enqueue(a *assignment, records []kafka.Record, entries []ledger.Entry) {
-	for i := range records {
-		e := &entries[i]
-		if e.Skip {
-			continue
-		}
-		key := e.Key
-		if a.keys.derived() {
-			key = a.keys.own(&records[i])
-		}
-		if next := (arrival{a, a.flowKey(key), e.Offset, a.origin(records[i], in.life.group)}); a.route.isRetry() {
-			in.queue.delay(next, e.Since)
-		} else {
-			in.arrivals = append(in.arrivals, next)
-		}
-	}
-	in.queue.add(in.arrivals)
-	clear(in.arrivals)
-	in.arrivals = in.arrivals[:0]
 }
 
 // linger reports whether some credit came back at once.

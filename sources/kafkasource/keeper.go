@@ -110,7 +110,7 @@ func (k keeper) shuffle(scope flow.Scope, to keyed.Routing, element []byte) erro
 		return errors.New("its key is reserved for the store's clock")
 	}
 	value := stores.Shuffled{Element: element, Stamp: to.Stamp, Extra: to.Extra}
-	if origin, ok := scope.Origin().(kafka.Record); ok {
+	if origin, ok := scope.OriginAs[kafka.Record](); ok {
 		if k.info.StampShuffled != nil {
 			origin.Headers = k.info.StampShuffled(scope, origin.Headers)
 		}
@@ -130,7 +130,7 @@ func (k keeper) place(scope flow.Scope, key string) (uint64, error) {
 	if k.step.Local {
 		return order, nil
 	}
-	origin, _ := scope.Origin().(kafka.Record)
+	origin, _ := scope.OriginAs[kafka.Record]()
 	if origin.Key == nil || string(origin.Key) != key {
 		return 0, fmt.Errorf("store %q has state.Partitioned, but the record's key is not the store's; remove the option", k.step.Name)
 	}

@@ -1,7 +1,10 @@
 package kafkasource
 
 import (
+	"slices"
+
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/internal/wire/offsets"
 	"github.com/eddy/eddy/kafka"
 )
@@ -62,7 +65,10 @@ func (k *keys) inForce(out *flow.Emitter[kafka.Record], r *kafka.Record) uint64 
 }
 
 func keyByKey(out *flow.Emitter[kafka.Record], r *kafka.Record) uint64 {
-	if hash, ok := out.KeyOf(clone(*r)); ok {
+	own := *r // the user's code may change it
+	own.Headers = slices.Clone(r.Headers)
+	driver.CopyBytes(&own)
+	if hash, ok := out.KeyOf(own); ok {
 		return offsets.KeyOf(hash)
 	}
 	return 0

@@ -10,6 +10,7 @@ import (
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sources/kafkasource/internal/ledger"
+	"github.com/eddy/eddy/sources/kafkasource/internal/packed"
 )
 
 // ErrExpiring is matched by the failure of a record that was set aside, and given up because the
@@ -66,7 +67,9 @@ func (d *dispatcher) sendLate(w *window) (moved bool) {
 		r := &records[i]
 		e := ledger.LateEntry{Offset: r.Offset, Bytes: creditOf(r), Written: r.Timestamp}
 		if !isForOthers(r, d.life.group) {
-			e.Key = d.lateKey(a, r.Offset, new(a.origin(*r, d.life.group)))
+			seen := *r
+			a.complete(&seen)
+			e.Key = d.lateKey(a, r.Offset, &seen)
 		}
 		w.entries = append(w.entries, e)
 	}
@@ -81,9 +84,9 @@ func (d *dispatcher) sendLate(w *window) (moved bool) {
 	n, reached := a.ledger.CatchUp(run)
 	for i, e := range run.Entries[:n] {
 		if e.Wanted {
-			origin := a.origin(records[i], d.life.group)
-			d.sendAgain(a, origin, flow.Message[kafka.Record]{
-				Origin: origin, Key: a.flowKey(a.keys.own(&origin)), Position: e.Offset,
+			read := &origin{a, packed.New(&records[i])}
+			d.sendAgain(a, flow.Message[kafka.Record]{
+				Value: read.record(), Origin: read, Key: a.flowKey(a.keys.own(&records[i])), Position: e.Offset,
 				Err: e.Err, Resumption: resumption(e.Inherited),
 			})
 		}

@@ -66,7 +66,7 @@ func newMember(life *lifetime, t *topics, ends map[driver.TopicPartition]int64, 
 		life: life, out: out, queue: arrivals, pauses: pauses, onRebalance: t.onRebalance, stores: t.stores, current: current,
 	}
 	cuts := &cutFinder{life: life, topics: t, catalog: catalog, dispatcher: m.dispatcher}
-	m.catchUp = &catchUpReader{life: life, topics: t, current: current, dispatcher: m.dispatcher, cuts: cuts}
+	m.catchUp = &catchUpReader{life: life, topics: t, current: current, ledger: books, dispatcher: m.dispatcher, cuts: cuts}
 	m.restorer = &restorer{
 		life: life, topics: t, current: current, admin: consumer.Admin(),
 		assigned: make(chan struct{}, 1), running: map[driver.TopicPartition]*restore{},

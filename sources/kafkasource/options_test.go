@@ -2,7 +2,9 @@ package kafkasource_test
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -397,6 +399,9 @@ func TestAStepCannotChangeItsRecordsOrigin(t *testing.T) {
 			clear(record.Value)
 			clear(record.Headers[0].Value)
 			origin, _ := flow.Origin[kafka.Record](ctx)
+			if named, ok := flow.Origin[fmt.Stringer](ctx); !ok || !reflect.DeepEqual(named, origin) {
+				t.Errorf("as a Stringer the origin is %#v, want the record", named)
+			}
 			return origin, nil
 		}).Stream
 	}, kafkasource.StopAtEnd()).finish()

@@ -17,13 +17,13 @@ var errProgressLost = retry.Permanent(errors.New("the record has changed state a
 	"to have it counted again, replay it with a repaired value"))
 
 // emit sends a record down the pipeline. One that was shuffled, or that has been through a
-// stateful step before, goes straight to that step. m lacks its value.
-func (d *dispatcher) emit(a *assignment, record *kafka.Record, m *flow.Message[kafka.Record]) bool {
+// stateful step before, goes straight to that step. The bytes of m's value are its origin's.
+func (d *dispatcher) emit(a *assignment, m *flow.Message[kafka.Record], kept *clientBytes) bool {
 	if len(d.stores) > 0 {
-		parcel, origin, err := d.unpack(a, *record, m.Position)
+		parcel, origin, err := d.parcelOf(a, &m.Value, m.Position)
 		switch {
 		case err != nil:
-			d.life.fail(fmt.Errorf("%v: %w", *record, err)) // so that Send abandons it
+			d.life.fail(fmt.Errorf("%v: %w", m.Value, err)) // so that Send abandons it
 		case parcel.Kind != 0:
 			parcel.Err = cmp.Or(m.Err, parcel.Err)
 			return d.stores.named(parcel.Store).step.Entry.Send(a.pipeline, flow.Message[keyed.Parcel]{
@@ -35,12 +35,12 @@ func (d *dispatcher) emit(a *assignment, record *kafka.Record, m *flow.Message[k
 			return d.life.reading.Err() == nil
 		}
 	}
-	m.Value = clone(*record)
+	kept.own(&m.Value)
 	return d.out.Send(a.pipeline, *m)
 }
 
-// unpack returns the zero parcel for a record that starts at the source, and for clocks, which it enters.
-func (d *dispatcher) unpack(a *assignment, record kafka.Record, offset int64) (_ keyed.Parcel, origin any, _ error) {
+// parcelOf returns the zero parcel for a record that starts at the source, and for clocks, which it enters.
+func (d *dispatcher) parcelOf(a *assignment, record *kafka.Record, offset int64) (_ keyed.Parcel, origin any, _ error) {
 	if a.route.isShuffle() {
 		shuffled, err := stores.DecodeShuffled(record.Value)
 		if shuffled.Clocks != nil {
@@ -49,14 +49,14 @@ func (d *dispatcher) unpack(a *assignment, record kafka.Record, offset int64) (_
 		}
 		if a.setFlushed(false); shuffled.Origin != nil {
 			shuffled.Origin.Group = d.life.group
-			origin = *shuffled.Origin
+			origin = (*shuffledOrigin)(shuffled.Origin)
 		}
 		return keyed.Parcel{Kind: keyed.Shuffled, Store: a.route.store.step.Name, Key: string(record.Key), Data: shuffled.Element, Stamp: shuffled.Stamp, Extra: shuffled.Extra}, origin, err
 	}
 	if len(record.Headers) == 0 {
 		return keyed.Parcel{}, nil, nil
 	}
-	parcel, signed, err := stores.DecodeProgress(&record, func(name string) []byte {
+	parcel, signed, err := stores.DecodeProgress(record, func(name string) []byte {
 		if s := d.stores.named(name); s != nil {
 			return s.Secret
 		}
@@ -68,8 +68,9 @@ func (d *dispatcher) unpack(a *assignment, record kafka.Record, offset int64) (_
 	if len(parcel.Data) == 0 {
 		parcel.Err = errProgressLost
 	}
-	record.Headers = stores.WithoutProgress(record.Headers)
-	return parcel, record, nil
+	plain := *record
+	plain.Headers = stores.WithoutProgress(record.Headers)
+	return parcel, plain, nil
 }
 
 // outcomeOf counts a record as failed, which drops its other outputs, only if ExactlyOnce was asked

@@ -2,10 +2,12 @@ package kafkasource
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/sources/kafkasource/internal/ledger"
 )
 
@@ -15,9 +17,8 @@ const (
 	burst = 256
 	// The poller looks at pauses and credit at least this often.
 	idlePoll, busyPoll = 100 * time.Millisecond, 10 * time.Millisecond
-	// Once it has had nothing to do for this long, it looks only this often: each
-	// look wakes the runtime, which is most of what an idle source costs.
-	dormantPoll = 400 * time.Millisecond
+	// Once it has had nothing to do for this long, it looks only this often.
+	dormantPoll = 500 * time.Millisecond
 )
 
 // A poller drives the consumer. It and its three parts belong to one goroutine.
@@ -61,12 +62,24 @@ func (p *poller) run() {
 		for i := range batches {
 			urgent = !p.take(&batches[i], now) || urgent
 		}
-		if urgent || now.Sub(p.reviewed) >= busyPoll {
-			p.review()
-		}
 		if len(batches) > 0 {
 			p.stirred = now
 		}
+		if urgent || p.reviewIsDue(now) {
+			p.review()
+		}
+		if len(batches) > 0 {
+			p.yield()
+		}
+	}
+}
+
+// yield lets the pipeline have the core once it has enough to last through the next fetch. A client
+// that has records never blocks, so where cores are few the poller would fill the credit with
+// records that only wait for one, and then pause.
+func (p *poller) yield() {
+	if credit := p.topics.credit; p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/4/pageSize, credit.Records/4/burst) {
+		runtime.Gosched()
 	}
 }
 
@@ -75,10 +88,22 @@ func (p *poller) patience() time.Duration {
 	switch {
 	case p.eager:
 		return busyPoll
-	case time.Since(p.stirred) < dormantPoll || len(p.current.Load().assignments) == 0:
-		return idlePoll
+	case p.dormant(time.Now()):
+		return wait.UntilBeat(dormantPoll) + time.Millisecond // a client may round down
 	}
-	return dormantPoll
+	return idlePoll
+}
+
+func (p *poller) dormant(now time.Time) bool {
+	return !p.eager && now.Sub(p.stirred) >= dormantPoll && len(p.current.Load().assignments) > 0
+}
+
+// reviewIsDue has a dormant poller go through its partitions only when the rest of an idle source does.
+func (p *poller) reviewIsDue(now time.Time) bool {
+	if p.dormant(now) && p.life.reading.Err() == nil {
+		return wait.UntilBeat(idleReview) > dormantPoll || now.Sub(p.reviewed) >= idleReview
+	}
+	return now.Sub(p.reviewed) >= busyPoll
 }
 
 func (p *poller) resubscribe() {

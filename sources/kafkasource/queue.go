@@ -1,7 +1,6 @@
 package kafkasource
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,20 +8,19 @@ import (
 	"github.com/gammazero/deque"
 
 	"github.com/eddy/eddy/flow"
+	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/kafka"
+	"github.com/eddy/eddy/sources/kafkasource/internal/ledger"
+	"github.com/eddy/eddy/sources/kafkasource/internal/packed"
 )
 
-// An arrival is a record that was admitted and is yet to be dispatched.
-type arrival struct {
-	assignment *assignment
-	key        flow.Key
-	offset     int64
-	// origin is the kafka.Record, boxed as the pipeline keeps it. That leaves the queue small.
-	origin any
-}
+// pagesAhead keeps a fast pipeline busy while the next fetch is on its way.
+const pagesAhead = 48
 
 type delayed struct {
-	arrival
-	due time.Time
+	record kafka.Record
+	key    flow.Key
+	due    time.Time
 }
 
 // A queue holds what the poller has for the dispatcher. Credit bounds it.
@@ -31,8 +29,9 @@ type queue struct {
 	changed chan struct{}
 	hasTask atomic.Bool
 
-	mu    sync.Mutex
-	ready []arrival // in order of polling
+	mu     sync.Mutex
+	ready  deque.Deque[*page] // in order of polling
+	spares []*page
 	// waiting holds the records of retry topics until they are due.
 	waiting map[*assignment]*deque.Deque[delayed]
 	notices []Rebalance
@@ -54,30 +53,78 @@ func (q *queue) unlockAndWake() {
 	}
 }
 
-func (q *queue) add(arrivals []arrival) {
-	if len(arrivals) == 0 {
+// add takes the records whose entries are not to be skipped. One of a retry topic waits until its
+// entry's time, and until those before it are due.
+func (q *queue) add(a *assignment, records []kafka.Record, entries []ledger.Entry, keys []flow.Key, borrowed bool) {
+	if len(records) == 0 {
 		return
 	}
 	q.mu.Lock()
 	defer q.unlockAndWake()
-	q.ready = append(q.ready, arrivals...)
+	for i := range records {
+		switch e := &entries[i]; {
+		case e.Skip:
+		case a.route.isRetry():
+			q.delay(a, delayed{records[i], keys[i], e.Since}, borrowed)
+		default:
+			q.push(a, &records[i], keys[i], borrowed)
+		}
+	}
 }
 
-// delay adds a record that must wait until it is due, and until those before it in its partition are.
-func (q *queue) delay(record arrival, due time.Time) {
-	q.mu.Lock()
-	defer q.unlockAndWake()
-	a := record.assignment
+func (q *queue) delay(a *assignment, d delayed, borrowed bool) {
+	if borrowed {
+		driver.CopyBytes(&d.record)
+	}
 	if q.waiting[a] == nil {
 		q.waiting[a] = new(deque.Deque[delayed])
 	}
-	q.waiting[a].PushBack(delayed{record, due})
+	q.waiting[a].PushBack(d)
+}
+
+func (q *queue) push(a *assignment, r *kafka.Record, key flow.Key, borrowed bool) {
+	if size := packed.Size(r); q.ready.Len() == 0 || !q.ready.Back().fits(size) {
+		q.ready.PushBack(q.emptyPage(size))
+	}
+	q.ready.Back().add(a, r, key, borrowed)
+}
+
+func (q *queue) emptyPage(size int) *page {
+	last := len(q.spares) - 1
+	if last < 0 || size > pageSize {
+		return newPage(max(size, pageSize))
+	}
+	p := q.spares[last]
+	q.spares[last], q.spares = nil, q.spares[:last]
+	return p
+}
+
+// recycle takes back a page that the dispatcher has emptied.
+func (q *queue) recycle(p *page) {
+	if !p.reusable() {
+		return
+	}
+	p.reset()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.spares) < pagesAhead {
+		q.spares = append(q.spares, p)
+	}
+}
+
+// pages returns how many wait for the dispatcher.
+func (q *queue) pages() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.ready.Len()
 }
 
 func (q *queue) drop(a *assignment) {
 	q.mu.Lock()
 	defer q.unlockAndWake()
-	q.ready = slices.DeleteFunc(q.ready, func(queued arrival) bool { return queued.assignment == a })
+	for p := range q.ready.Iter() {
+		p.drop(a)
+	}
 	delete(q.waiting, a)
 }
 
@@ -121,22 +168,21 @@ func (q *queue) finish() {
 	q.finished = true
 }
 
-// take swaps the ready records for spare, and adds those that are due. again is when to look
+// take adds the records that are due, and returns the oldest page or nil. again is when to look
 // next, unless it is zero. While held, it takes nothing.
-func (q *queue) take(spare []arrival, held bool) (batch []arrival, again time.Time, finished bool) {
+func (q *queue) take(held bool) (oldest *page, again time.Time, finished bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	empty := len(q.ready) == 0 && len(q.waiting) == 0
-	if empty {
-		return spare, again, q.finished
+	if q.ready.Len() == 0 && len(q.waiting) == 0 {
+		return nil, again, q.finished
 	}
 	if held {
-		return spare, time.Now().Add(idlePoll), false // nothing tells of the end of a pause
+		return nil, time.Now().Add(idlePoll), false // nothing tells of the end of a pause
 	}
-	batch, q.ready = q.ready, spare
 	for a, records := range q.waiting {
 		for now := time.Now(); records.Len() > 0 && !records.Front().due.After(now); {
-			batch = append(batch, records.PopFront().arrival)
+			d := records.PopFront()
+			q.push(a, &d.record, d.key, false)
 		}
 		if records.Len() == 0 {
 			delete(q.waiting, a)
@@ -144,5 +190,8 @@ func (q *queue) take(spare []arrival, held bool) (batch []arrival, again time.Ti
 			again = due
 		}
 	}
-	return batch, again, false
+	if q.ready.Len() > 0 {
+		oldest = q.ready.PopFront()
+	}
+	return oldest, again, false
 }

@@ -145,7 +145,7 @@ func (r *rebalancer) newStates(found starts) newStates {
 }
 
 func (r *rebalancer) newAssignment(id driver.TopicPartition, start ledger.Start, states newStates) *assignment {
-	a := &assignment{id: id, route: r.topics.subscription()[id.Topic], key: flow.Key(keytype.Hash(id))}
+	a := &assignment{id: id, group: r.life.group, route: r.topics.subscription()[id.Topic], key: flow.Key(keytype.Hash(id))}
 	if a.keys, a.hadCommit = r.keys.of(a.route), start.HasCommit(); !a.hadCommit {
 		a.awaited = states.uncommitted
 	}

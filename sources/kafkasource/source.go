@@ -63,7 +63,7 @@ func (s source) Open(ctx context.Context, out *flow.Emitter[kafka.Record]) (flow
 		return flow.Reader{}, err
 	}
 	life := newLifetime(s.group, out.Logger(), out.Stop)
-	consumer, err := open.Consumer(s.cluster, driver.ConsumerConfig{Group: s.group, Log: life.log})
+	consumer, err := open.Consumer(s.cluster, driver.ConsumerConfig{Group: s.group, Borrows: true, Log: life.log})
 	if err != nil {
 		return flow.Reader{}, err
 	}

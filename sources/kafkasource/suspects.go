@@ -125,15 +125,15 @@ func (d *dispatcher) markBlamed(a *assignment, entries []ledger.LateEntry) bool 
 }
 
 // sendAgain dispatches a record of a backlog.
-func (d *dispatcher) sendAgain(a *assignment, record kafka.Record, m flow.Message[kafka.Record]) {
+func (d *dispatcher) sendAgain(a *assignment, m flow.Message[kafka.Record]) {
 	if !a.guard.wary() && len(d.held) == 0 {
-		d.emit(a, &record, &m)
+		d.emit(a, &m, new(clientBytes))
 		return
 	}
 	kept := m
-	d.sendWarily(&heldRecord{assignment: a, offset: m.Position, record: record, send: func(err error) bool {
+	d.sendWarily(&heldRecord{assignment: a, offset: m.Position, record: m.Value, send: func(err error) bool {
 		kept.Err = cmp.Or(err, kept.Err)
-		d.emit(a, &record, &kept)
+		d.emit(a, &kept, new(clientBytes))
 		return true
 	}})
 }

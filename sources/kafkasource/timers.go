@@ -6,6 +6,7 @@ import (
 
 	"github.com/eddy/eddy/flow"
 	"github.com/eddy/eddy/internal/keyed"
+	"github.com/eddy/eddy/internal/wait"
 	"github.com/eddy/eddy/internal/wire/offsets"
 	"github.com/eddy/eddy/sources/kafkasource/internal/ledger"
 )
@@ -36,7 +37,7 @@ func (d *dispatcher) fireTimers(books *ledger.Ledger) {
 		if len(found) == 0 && woken != nil {
 			select {
 			case <-woken:
-			case <-time.After(idleReview):
+			case <-time.After(wait.UntilBeat(idleReview)):
 			case <-d.life.reading.Done():
 			}
 		}
@@ -103,6 +104,7 @@ func (a *assignment) setFlushed(flushed bool) {
 	if a.state.flushed.Load() != flushed {
 		a.state.flushed.Store(flushed)
 		a.pipeline.SetMark(a.state.store.flushedMark, map[bool]int64{true: 1}[flushed])
+		a.ledger.Wake()
 	}
 }
 

@@ -48,7 +48,7 @@ func (c *committer) stage(scope flow.Scope, output link.Output) error {
 			return errors.New("an output of another source cannot join this source's transactions; give that source a sink of its own")
 		}
 		members = append(members, ledger.Ref{Partition: a.ledger, Offset: member.Position()})
-		_, isRecord := member.Origin().(kafka.Record)
+		_, isRecord := member.OriginAs[kafka.Record]()
 		hasOrigin = hasOrigin || isRecord
 	}
 	// A timer's failure has no record that could come back, so it costs no other output.

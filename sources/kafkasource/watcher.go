@@ -10,6 +10,7 @@ import (
 
 	"github.com/eddy/eddy/internal/admin"
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/wait"
 )
 
 const (
@@ -32,8 +33,9 @@ type watcher struct {
 	endsInDoubt, storesInDoubt bool
 	// partitions holds the main topics' counts in the last answer.
 	partitions map[string]int
-	// lookedForIdle is when findIdle last asked.
+	// lookedForIdle is when findIdle last asked, and allIdle whether it found nothing else.
 	lookedForIdle time.Time
+	allIdle       bool
 }
 
 func (w *watcher) run() {
@@ -46,12 +48,12 @@ func (w *watcher) run() {
 		topics = time.Tick(w.topics.topicsInterval)
 	}
 	if len(w.topics.stores) > 0 {
-		stores, trims = time.Tick(topicIDsInterval), time.Tick(trimInterval)
+		stores, trims = wait.Tick(topicIDsInterval), wait.Tick(trimInterval)
 	}
 	if w.backfill == nil { // one that ends closes all its windows then
-		idle = time.Tick(w.topics.stores.idleInterval())
+		idle = w.nextLookForIdle()
 	}
-	ends, ids := time.Tick(endsInterval), time.Tick(topicIDsInterval)
+	ends, ids := wait.Tick(endsInterval), wait.Tick(topicIDsInterval)
 	w.refreshTopicIDs()
 	for {
 		var err error
@@ -68,6 +70,7 @@ func (w *watcher) run() {
 			err = w.checkStores()
 		case <-idle:
 			err = w.findIdle()
+			idle = w.nextLookForIdle()
 		case <-trims:
 			err = w.trimShuffles()
 		case <-ends:

@@ -56,10 +56,10 @@ func TestAllocationsForEachRecord(t *testing.T) {
 		pipeline testrun.Runner
 		want     int64
 	}{
-		// Its scope, its origin, and the steps' copy of its bytes.
+		// Its scope, its origin and the origin's bytes.
 		"source": {source(), 3},
 		"stage":  {source().Do(nothing, flow.Workers(8)).RetryWithBackoff(retry.Fixed(time.Second)), 3},
-		// The delivery, and its confirm function.
+		// The job with its delivery, and the confirm function.
 		"sink": {source().To(sink), 5},
 		// The order as it is decoded and as it is encoded, its note, and the encoded bytes.
 		"JSON": {source().TryMap(kafka.DecodeJSON[order]).To(jsonSink), 9},
@@ -77,7 +77,7 @@ func TestAllocationsForEachRecord(t *testing.T) {
 			}
 		})
 		if d, _ := open.Driver(b.Cluster()); d == (franz.Driver{}) {
-			tc.want++ // the copy out of the fetch, which confluent-kafka-go makes in the client
+			tc.want++ // the steps' copy of the bytes, which confluent-kafka-go makes in the client
 		}
 		if got != tc.want {
 			t.Errorf("%s: %d allocations for each record, want %d", name, got, tc.want)

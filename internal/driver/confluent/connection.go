@@ -77,10 +77,11 @@ func connect(cluster kafka.Cluster, giveUp func()) (*connection, error) {
 	}
 	c := &connection{brokers: properties["bootstrap.servers"]}
 	config := configOf(properties, ck.ConfigMap{"go.events.channel.size": 64, "go.produce.channel.size": 1})
+	var log *slog.Logger
 	if giveUp != nil {
-		config["debug"], config["log_level"] = "broker", "7"
+		config["debug"], config["log_level"], log = "broker", "7", slog.New(c)
 	}
-	if c.producerHandle, err = openProducer(cluster, config, slog.New(c)); err != nil {
+	if c.producerHandle, err = openProducer(cluster, config, log); err != nil {
 		return nil, err
 	}
 	c.brief = giveUp != nil

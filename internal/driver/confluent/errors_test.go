@@ -3,9 +3,11 @@
 package confluent
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -56,4 +58,22 @@ func TestTheClientsLogGoesToSlogWithoutSecrets(t *testing.T) {
 	})
 	testkit.Must(t, consumer.Close())
 	testkit.Says(t, string(logged), "sasl.kerberos.principal = [redacted]")
+}
+
+func TestAClientWithoutALoggerWritesNothingToStderr(t *testing.T) {
+	const variable = "EDDY_TEST_SILENT_CLIENT"
+	if os.Getenv(variable) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		var stderr strings.Builder
+		child.Env, child.Stderr = append(os.Environ(), variable+"=1"), &stderr
+		testkit.Must(t, child.Run())
+		testkit.Equal(t, "stderr", stderr.String(), "")
+		return
+	}
+	cluster := kafkatest.New(t).Cluster()
+	cluster.Properties["debug"], cluster.Properties["log_level"] = "all", "7"
+	consumer, err := Driver{}.NewConsumer(cluster, driver.ConsumerConfig{})
+	testkit.Must(t, err)
+	_, err = consumer.Admin().ClusterID(t.Context())
+	testkit.Must(t, errors.Join(err, consumer.Close()))
 }

@@ -79,7 +79,13 @@ func (h *producerHandle) close() {
 func open[H tokenTaker](c kafka.Cluster, config ck.ConfigMap, log *slog.Logger, create func(*ck.ConfigMap) (H, error)) (H, *support, error) {
 	s := &support{secrets: redact.NewScrubber(c.Properties), logs: make(chan ck.LogEvent, 64)}
 	s.oidc = strings.EqualFold(c.Properties["sasl.oauthbearer.method"], "oidc")
-	config["go.logs.channel.enable"], config["go.logs.channel"] = true, s.logs
+	if log != nil {
+		config["go.logs.channel.enable"], config["go.logs.channel"] = true, s.logs
+	} else {
+		// A channel would cost a thread that polls ten times a second. Without one the log goes to stderr.
+		config["log_level"] = 0
+		delete(config, "debug") // it raises the level
+	}
 	handle, err := create(&config)
 	if err != nil {
 		return handle, nil, fmt.Errorf("kafka: the client refused its settings: %s; correct Cluster.Properties, which takes librdkafka's names and values",
@@ -108,7 +114,8 @@ type support struct {
 
 func (s *support) startLog(log *slog.Logger) {
 	if log == nil {
-		log = slog.New(slog.DiscardHandler)
+		s.stopLog = func() {}
+		return
 	}
 	var writer sync.WaitGroup
 	writer.Go(func() {

@@ -3,7 +3,6 @@ package franz
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 
@@ -40,7 +39,7 @@ func (Driver) NewConsumer(cluster kafka.Cluster, config driver.ConsumerConfig) (
 	if c.fetcher, err = newFetcher(conn, c.mail, c.fail); err != nil {
 		return nil, err
 	}
-	if config.Group != "" {
+	if c.lends = config.Borrows; config.Group != "" {
 		if c.membership, err = newMembership(conn, config.Group, c.mail, c.fetcher.drop, c.fail); err != nil {
 			c.close()
 			return nil, err
@@ -70,11 +69,6 @@ func (c *consumer) Forget(topic string) {
 }
 
 func (c *consumer) Poll(wait time.Duration, limit int) ([]driver.Batch, error) {
-	// A buffered fetch never blocks. Where cores are few, a poller that kept its own would fill
-	// the credit with records that only wait for one.
-	if len(c.batches) > 0 {
-		runtime.Gosched()
-	}
 	c.forgetBatches()
 	if c.mail.deliver() {
 		wait = 0

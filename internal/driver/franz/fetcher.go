@@ -35,6 +35,8 @@ type fetcher struct {
 	prober    *prober
 	unpacker  *unpacker
 	roundTrip *roundTrip
+	// lends is true if the records may keep the client's bytes.
+	lends bool
 	// leastBytes is how large the properties want a fetch to be, however near the broker.
 	leastBytes int32
 	// partitionBytes is the most to fetch of one partition.
@@ -141,7 +143,9 @@ func tailOf(id driver.TopicPartition, offset int64, batches []driver.Batch) (tai
 		}
 		b.Records = slices.Clone(b.Records)
 		for i := range b.Records {
-			size += driver.Size(&b.Records[i])
+			if size += driver.Size(&b.Records[i]); b.Borrowed {
+				driver.CopyBytes(&b.Records[i]) // a pause can be long
+			}
 		}
 		tail = append(tail, b)
 	}
@@ -257,6 +261,7 @@ func (f *fetcher) wait(ctx context.Context, limit int) []driver.Batch {
 			size += driver.Size(&f.records[i])
 		}
 		f.recordBytes = 1 + size/len(f.records)
+		touchKeys(f.records)
 	}
 	f.prober.review()
 	return f.batches
@@ -282,12 +287,15 @@ func (f *fetcher) add(topic *kgo.FetchTopic, p *kgo.FetchPartition) {
 		for ; len(rest) > 0 && rest[0].LeaderEpoch == epoch; rest = rest[1:] {
 			if c.next = (driver.Position{Offset: rest[0].Offset + 1, Epoch: epoch}); !rest[0].Attrs.IsControl() {
 				f.records = f.records[:len(f.records)+1]
-				copyRecord(&f.records[len(f.records)-1], rest[0])
+				r := &f.records[len(f.records)-1]
+				if fillRecord(r, rest[0]); !f.lends {
+					driver.CopyBytes(r)
+				}
 			}
 		}
 		c.atEnd = c.next.Offset >= end
 		f.batches = append(f.batches, driver.Batch{
-			TopicPartition: id, Records: slices.Clip(f.records[first:]), Next: c.next,
+			TopicPartition: id, Records: slices.Clip(f.records[first:]), Borrowed: f.lends, Next: c.next,
 			Start: p.LogStartOffset, End: end, AtEnd: c.atEnd,
 		})
 	}

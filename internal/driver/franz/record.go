@@ -1,18 +1,17 @@
 package franz
 
 import (
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/kafka"
 )
 
-// copyRecord fills an empty record, and gives it bytes of its own. The client's lie in the
-// buffer of a whole fetch, which one waiting record would keep alive.
-func copyRecord(to *kafka.Record, from *kgo.Record) {
+// fillRecord fills an empty record, which shares the client's bytes.
+func fillRecord(to *kafka.Record, from *kgo.Record) {
 	to.Topic, to.Partition, to.Offset = from.Topic, from.Partition, from.Offset
 	to.Key, to.Value = from.Key, from.Value
 	if len(from.Headers) > 0 {
@@ -21,7 +20,6 @@ func copyRecord(to *kafka.Record, from *kgo.Record) {
 			to.Headers[i] = kafka.Header(h)
 		}
 	}
-	driver.CopyBytes(to)
 	if kind := from.Attrs.TimestampType(); kind >= 0 && !from.Timestamp.Equal(noTimestamp) {
 		to.Timestamp, to.TimestampType = from.Timestamp, kafka.CreateTime
 		if kind == 1 {
@@ -38,4 +36,15 @@ func setHeaders(r *kgo.Record, headers []kafka.Header) {
 	for _, h := range headers {
 		r.Headers = append(r.Headers, kgo.RecordHeader(h))
 	}
+}
+
+// touchKeys brings them into the cache. Here the misses overlap, where hashing would wait out each.
+func touchKeys(records []kafka.Record) {
+	var sum byte
+	for i := range records {
+		if key := records[i].Key; len(key) > 0 {
+			sum += key[0]
+		}
+	}
+	runtime.KeepAlive(sum)
 }

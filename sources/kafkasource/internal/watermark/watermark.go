@@ -25,7 +25,7 @@ func (h *History) Merge(known stores.Clocks, news []stores.Clock, inputs []drive
 	for _, id := range inputs {
 		c, heard := find(all, id)
 		if heard {
-			merged.Of = append(merged.Of, c)
+			merged.Of = append(slices.Grow(merged.Of, len(inputs)-len(merged.Of)), c)
 			h.add(point{c.At, c.Reach})
 		}
 		if bound, reach = min(bound, c.Bound), max(reach, c.Reach); c.Idle() {
@@ -38,6 +38,7 @@ func (h *History) Merge(known stores.Clocks, news []stores.Clock, inputs []drive
 
 // Latest returns each partition's last clock, in order of partition.
 func Latest(clocks []stores.Clock) (latest []stores.Clock) {
+	latest = slices.Grow(latest, len(clocks))
 	for _, c := range clocks {
 		i, found := slices.BinarySearchFunc(latest, idOf(c), byID)
 		if !found {
