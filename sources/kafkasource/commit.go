@@ -80,6 +80,7 @@ func (c *committer) run() {
 		err := commit(propose)
 		if err != nil {
 			c.counts.failedCommits.Add(1)
+			c.ledger.Wake() // it may have held only clocks, of which the ledger does not know
 		}
 		if err != nil && !driver.IsRebalancing(err) && c.life.open.Err() == nil {
 			c.life.report("committing", err)

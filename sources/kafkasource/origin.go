@@ -9,7 +9,7 @@ import (
 )
 
 // An origin is a record as it was read. Most are never looked at again, so it stays packed.
-// Steps never get its bytes, so whatever they do to theirs, a dead letter carries the source's.
+// The element has other bytes, so whatever steps do to those, a dead letter carries the source's.
 type origin struct {
 	assignment *assignment
 	packed     packed.Record

@@ -13,10 +13,9 @@ const pageSize = 64 << 10
 // A page holds up to a burst of records that wait for the dispatcher, packed side by side, so
 // that the collector need not visit each. It is filled, then emptied, then reset.
 type page struct {
-	bytes   []byte
-	entries []pageEntry
-	// assignments are those that entries refer to. One is nil once it is dropped.
-	assignments []*assignment
+	bytes       []byte
+	entries     []pageEntry
+	assignments []*assignment // that the entries refer to
 	kept        []clientBytes // of the entries that have them
 
 	// These count what has been taken.
@@ -72,34 +71,23 @@ func (p *page) add(a *assignment, r *kafka.Record, key flow.Key, borrowed bool) 
 	p.entries = append(p.entries, pageEntry{key, int32(len(p.bytes) - before), uint16(len(p.assignments) - 1), !borrowed})
 }
 
-func (p *page) drop(a *assignment) {
-	for i := range p.assignments {
-		if p.assignments[i] == a {
-			p.assignments[i] = nil
-		}
-	}
-}
-
 // take fills next with the oldest record, whose origin then has bytes of its own. It reports false if none is left.
 func (p *page) take(next *arrival) bool {
-	for p.entriesTaken < len(p.entries) {
-		e := p.entries[p.entriesTaken]
-		*next = arrival{origin: origin{p.assignments[e.assignment], p.bytes[p.bytesTaken:][:e.size]}, key: e.key}
-		if p.entriesTaken, p.bytesTaken = p.entriesTaken+1, p.bytesTaken+int(e.size); e.kept {
-			next.kept = p.kept[p.keptTaken]
-			p.keptTaken++
-		}
-		if next.assignment == nil {
-			continue
-		}
-		if p.reusable() {
-			own := make([]byte, len(next.packed))
-			copy(own, next.packed)
-			next.packed = own
-		}
-		return true
+	if p.entriesTaken == len(p.entries) {
+		return false
 	}
-	return false
+	e := p.entries[p.entriesTaken]
+	record := p.bytes[p.bytesTaken:][:e.size]
+	if p.entriesTaken, p.bytesTaken = p.entriesTaken+1, p.bytesTaken+len(record); p.reusable() {
+		own := make([]byte, len(record))
+		copy(own, record)
+		record = own
+	}
+	if *next = (arrival{origin: origin{p.assignments[e.assignment], record}, key: e.key}); e.kept {
+		next.kept = p.kept[p.keptTaken]
+		p.keptTaken++
+	}
+	return true
 }
 
 func (p *page) reusable() bool { return cap(p.bytes) == pageSize }

@@ -17,7 +17,7 @@ const (
 	burst = 256
 	// The poller looks at pauses and credit at least this often.
 	idlePoll, busyPoll = 100 * time.Millisecond, 10 * time.Millisecond
-	// Once it has had nothing to do for this long, it looks only this often.
+	// Once it has had nothing to do for this long, it polls only this often, and looks at every other poll.
 	dormantPoll = 500 * time.Millisecond
 )
 
@@ -53,6 +53,7 @@ func (p *poller) run() {
 		p.resubscribe()
 		batches, err := p.consumer.Poll(p.patience(), burst)
 		now := time.Now()
+		p.counts.polled.Store(now.UnixNano())
 		if err != nil && !p.awaitsInstanceID(err, now) {
 			p.failed(err)
 			p.life.report("polling", err)
@@ -190,7 +191,6 @@ func setFetching(assignments []*assignment, fetching bool) (changed map[driver.T
 func (p *poller) review() {
 	now := time.Now()
 	p.reviewed = now
-	p.counts.polled.Store(now.UnixNano())
 	p.rebalancer.open(p.searches.collect())
 	// After opening: an assignment that knows a topic's new id is then not resumed under the old.
 	changed := p.catalog.takeChanged()

@@ -1,6 +1,7 @@
 package kafkasource
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -119,13 +120,26 @@ func (q *queue) pages() int {
 	return q.ready.Len()
 }
 
+// drop frees an assignment's records at once, since their credit has come back.
 func (q *queue) drop(a *assignment) {
 	q.mu.Lock()
 	defer q.unlockAndWake()
-	for p := range q.ready.Iter() {
-		p.drop(a)
-	}
 	delete(q.waiting, a)
+	var before deque.Deque[*page]
+	before, q.ready = q.ready, before
+	for p := range before.Iter() {
+		if !slices.Contains(p.assignments, a) {
+			q.ready.PushBack(p)
+			continue
+		}
+		for next := (arrival{}); len(p.assignments) > 1 && p.take(&next); {
+			if next.assignment != a {
+				var r kafka.Record
+				next.packed.Unpack(&r)
+				q.push(next.assignment, &r, next.key, true)
+			}
+		}
+	}
 }
 
 func (q *queue) addNotice(change Rebalance) {

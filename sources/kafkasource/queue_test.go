@@ -91,3 +91,15 @@ func TestAQueueThatWasLongKeepsFewPages(t *testing.T) {
 	drainQueue(q)
 	testkit.Equal(t, "spare pages", len(q.spares), pagesAhead)
 }
+
+func TestDroppedRecordsLeaveTheQueueWithoutTheDispatcher(t *testing.T) {
+	q, kept, dropped := newQueue(), new(assignment), new(assignment)
+	for offset := range int64(20 * burst) {
+		if enqueue(q, dropped, offset, nil, true, ledger.Entry{}); offset%(2*burst) == 0 {
+			enqueue(q, kept, offset, nil, true, ledger.Entry{})
+		}
+	}
+	q.drop(dropped)
+	testkit.Equal(t, "pages", q.pages(), 1)
+	testkit.Equal(t, "arrivals", len(drainQueue(q)), 10)
+}

@@ -33,9 +33,9 @@ type watcher struct {
 	endsInDoubt, storesInDoubt bool
 	// partitions holds the main topics' counts in the last answer.
 	partitions map[string]int
-	// lookedForIdle is when findIdle last asked, and allIdle whether it found nothing else.
+	// lookedForIdle is when findIdle last asked, and looksForIdle how often it has.
 	lookedForIdle time.Time
-	allIdle       bool
+	looksForIdle  int
 }
 
 func (w *watcher) run() {
@@ -51,7 +51,7 @@ func (w *watcher) run() {
 		stores, trims = wait.Tick(topicIDsInterval), wait.Tick(trimInterval)
 	}
 	if w.backfill == nil { // one that ends closes all its windows then
-		idle = w.nextLookForIdle()
+		idle = time.Tick(w.topics.stores.idleInterval())
 	}
 	ends, ids := wait.Tick(endsInterval), wait.Tick(topicIDsInterval)
 	w.refreshTopicIDs()
@@ -70,7 +70,6 @@ func (w *watcher) run() {
 			err = w.checkStores()
 		case <-idle:
 			err = w.findIdle()
-			idle = w.nextLookForIdle()
 		case <-trims:
 			err = w.trimShuffles()
 		case <-ends:

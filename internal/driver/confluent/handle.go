@@ -75,14 +75,17 @@ func (h *producerHandle) close() {
 	h.stopLog()
 }
 
+// noLog spares a client the thread that polls its log ten times a second. It suits only one that
+// can have no fatal error, which would go to stderr.
+var noLog = slog.New(slog.DiscardHandler)
+
 // open does not wait for a broker. A nil log discards the client's log.
 func open[H tokenTaker](c kafka.Cluster, config ck.ConfigMap, log *slog.Logger, create func(*ck.ConfigMap) (H, error)) (H, *support, error) {
 	s := &support{secrets: redact.NewScrubber(c.Properties), logs: make(chan ck.LogEvent, 64)}
 	s.oidc = strings.EqualFold(c.Properties["sasl.oauthbearer.method"], "oidc")
-	if log != nil {
+	if log != noLog {
 		config["go.logs.channel.enable"], config["go.logs.channel"] = true, s.logs
 	} else {
-		// A channel would cost a thread that polls ten times a second. Without one the log goes to stderr.
 		config["log_level"] = 0
 		delete(config, "debug") // it raises the level
 	}
@@ -114,8 +117,7 @@ type support struct {
 
 func (s *support) startLog(log *slog.Logger) {
 	if log == nil {
-		s.stopLog = func() {}
-		return
+		log = slog.New(slog.DiscardHandler)
 	}
 	var writer sync.WaitGroup
 	writer.Go(func() {

@@ -11,11 +11,14 @@ func (l *Ledger) Idle() (ended <-chan struct{}) {
 }
 
 // Wake ends [Ledger.Idle], for work that is kept elsewhere.
-func (p *Partition) Wake() {
-	p.ledger.mu.Lock()
-	defer p.ledger.mu.Unlock()
-	p.ledger.wake()
+func (l *Ledger) Wake() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wake()
 }
+
+// Wake is [Ledger.Wake].
+func (p *Partition) Wake() { p.ledger.Wake() }
 
 func (l *Ledger) wake() {
 	if l.idle != nil {
