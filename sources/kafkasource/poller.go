@@ -79,7 +79,7 @@ func (p *poller) run() {
 // that has records never blocks, so where cores are few the poller would fill the credit with
 // records that only wait for one, and then pause.
 func (p *poller) yield() {
-	if credit := p.topics.credit; p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/4/pageSize, credit.Records/4/burst) {
+	if credit := p.topics.credit; p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/2/pageSize, credit.Records/2/burst) {
 		runtime.Gosched()
 	}
 }

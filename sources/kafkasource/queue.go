@@ -15,8 +15,8 @@ import (
 	"github.com/eddy/eddy/sources/kafkasource/internal/packed"
 )
 
-// pagesAhead keeps a fast pipeline busy while the next fetch is on its way.
-const pagesAhead = 48
+// pagesAhead hold about one fetch, which keeps a fast pipeline busy while the next is on its way.
+const pagesAhead = 96
 
 type delayed struct {
 	record kafka.Record
