@@ -68,12 +68,22 @@ func Size(r *kafka.Record) int {
 
 // CopyBytes moves a record's key, value and header values into one new buffer. It changes the
 // list of headers in place.
-func CopyBytes(r *kafka.Record) {
-	size := len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		size += len(h.Value)
+func CopyBytes(r *kafka.Record) { copyInto(make([]byte, 0, Size(r)), r) }
+
+// CopyTogether is [CopyBytes] with one buffer for all records.
+func CopyTogether(records []kafka.Record) {
+	size := 0
+	for i := range records {
+		size += Size(&records[i])
 	}
 	buffer := make([]byte, 0, size)
+	for i := range records {
+		buffer = copyInto(buffer, &records[i])
+	}
+}
+
+// copyInto uses the capacity beyond buffer's length, and returns a buffer that has the rest.
+func copyInto(buffer []byte, r *kafka.Record) []byte {
 	own := func(b []byte) []byte {
 		if b == nil {
 			return nil
@@ -85,4 +95,5 @@ func CopyBytes(r *kafka.Record) {
 	for i := range r.Headers {
 		r.Headers[i].Value = own(r.Headers[i].Value)
 	}
+	return buffer
 }

@@ -83,7 +83,7 @@ func (c *consumer) Poll(wait time.Duration, limit int) ([]driver.Batch, error) {
 	}
 	ctx, cancel := c.mail.await(wait)
 	defer cancel()
-	return c.wait(ctx, limit), nil
+	return c.read(ctx, limit), nil
 }
 
 func (c *consumer) Close() (err error) {

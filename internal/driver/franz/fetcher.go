@@ -16,13 +16,8 @@ import (
 	"github.com/eddy/eddy/kafka"
 )
 
-const (
-	// pollBytes is about how much one Poll returns.
-	pollBytes = 128 << 10
-	// keptBytes is how much of its last batch a paused partition may keep. Fetching that
-	// again costs a seek, which discards what all partitions have prefetched.
-	keptBytes = 2 * pollBytes
-)
+// pollBytes is about how much one Poll returns.
+const pollBytes = 128 << 10
 
 // undecodable matches the client's errors of decoding, which have no type.
 var undecodable = regexp.MustCompile(`crc|magic|decompress|encoded length|not enough data|invalid (record batch|compressed)|unknown attributes`)
@@ -41,9 +36,13 @@ type fetcher struct {
 	leastBytes int32
 	// partitionBytes is the most to fetch of one partition.
 	partitionBytes int32
-	cursors        map[driver.TopicPartition]*cursor
-	// pending are returned before anything that the client has.
+	// keptBytes is how much the paused partitions may keep together.
+	keptBytes int
+	cursors   map[driver.TopicPartition]*cursor
+	// pending are returned before anything that the client has. None lies in the buffer of a fetch.
 	pending []driver.Batch
+	// withheld are resumed, but not in the client, as they may be paused again before nothing is pending.
+	withheld []driver.TopicPartition
 	// recordBytes is the mean size of the last records, or 0.
 	recordBytes int
 
@@ -62,8 +61,8 @@ type cursor struct {
 	// clamps is true if the client was given next before it knew the partition, and has returned
 	// nothing since. If next lies beyond the log it may then go to the end, past records that exist.
 	clamps bool
-	// kept are the batches before next that were polled, but are wanted again after the pause.
-	kept []driver.Batch
+	// kept lies before next, and is wanted after the pause.
+	kept tail
 	// atEnd is true if the last batch said so, and heard is when that batch came or fetching began.
 	atEnd bool
 	heard time.Time
@@ -102,7 +101,7 @@ func newFetcher(conn *connector, mail *mailbox, fail func(error)) (*fetcher, err
 	f := &fetcher{
 		admin: admin{conn, client}, client: client, fail: fail, unpacker: unpacker, partitionBytes: partitionBytes,
 		roundTrip: trip, leastBytes: max(conn.number("fetch.max.bytes", 0), partitionBytes, minBytes),
-		cursors: map[driver.TopicPartition]*cursor{},
+		keptBytes: int(fetchBytes) / 2, cursors: map[driver.TopicPartition]*cursor{},
 	}
 	f.prober = newProber(f, mail, uncommitted)
 	return f, nil
@@ -115,65 +114,6 @@ func (f *fetcher) close() {
 
 // Resting is never true: the client rotates the partitions of a fetch.
 func (*fetcher) Resting(driver.TopicPartition) bool { return false }
-
-func (f *fetcher) Pause(at map[driver.TopicPartition]driver.Position) {
-	for id, position := range at {
-		if c := f.cursors[id]; c != nil && !c.paused {
-			c.paused, c.kept = true, tailOf(id, position.Offset, slices.Concat(f.batches, f.pending))
-		}
-	}
-	f.pending = slices.DeleteFunc(f.pending, func(b driver.Batch) bool { return f.cursors[b.TopicPartition].paused })
-	f.client.PauseFetchPartitions(byTopic(maps.Keys(at)))
-}
-
-// tailOf copies a partition's batches from the record at offset on, or returns nil if
-// there is no such record or they are too large.
-func tailOf(id driver.TopicPartition, offset int64, batches []driver.Batch) (tail []driver.Batch) {
-	size := 0
-	for _, b := range batches {
-		if b.TopicPartition != id {
-			continue
-		}
-		if tail == nil {
-			first := slices.IndexFunc(b.Records, func(r kafka.Record) bool { return r.Offset == offset })
-			if first < 0 {
-				continue
-			}
-			b.Records = b.Records[first:]
-		}
-		b.Records = slices.Clone(b.Records)
-		for i := range b.Records {
-			if size += driver.Size(&b.Records[i]); b.Borrowed {
-				driver.CopyBytes(&b.Records[i]) // a pause can be long
-			}
-		}
-		tail = append(tail, b)
-	}
-	if size > keptBytes {
-		return nil
-	}
-	return tail
-}
-
-func (f *fetcher) Resume(from map[driver.TopicPartition]driver.Position) {
-	f.pending = slices.DeleteFunc(f.pending, func(b driver.Batch) bool { _, resumed := from[b.TopicPartition]; return resumed })
-	moved := map[driver.TopicPartition]driver.Position{}
-	for id, position := range from {
-		switch c := f.cursors[id]; {
-		case c == nil || c.unsure:
-			moved[id] = position
-		case len(c.kept) > 0 && c.kept[0].First() == position.Offset:
-			f.pending = append(f.pending, c.kept...)
-			fallthrough
-		case c.next.Offset == position.Offset:
-			f.cursors[id] = &cursor{next: c.next, clamps: c.clamps}
-		default:
-			moved[id] = position
-		}
-	}
-	f.seek(moved)
-	f.client.ResumeFetchPartitions(byTopic(maps.Keys(from)))
-}
 
 func (f *fetcher) seek(to map[driver.TopicPartition]driver.Position) {
 	f.drop(slices.Collect(maps.Keys(to)))
@@ -223,7 +163,8 @@ func (f *fetcher) forgetBatches() {
 // take returns what is there now.
 func (f *fetcher) take(limit int) []driver.Batch {
 	if len(f.pending) == 0 {
-		return f.wait(nil, limit) //nolint:staticcheck // That is how the client is told not to wait.
+		f.fetchWithheld()
+		return f.read(nil, limit) //nolint:staticcheck // That is how the client is told not to wait.
 	}
 	b := f.pending[0]
 	if len(b.Records) > limit {
@@ -236,7 +177,7 @@ func (f *fetcher) take(limit int) []driver.Batch {
 	return f.batches
 }
 
-func (f *fetcher) wait(ctx context.Context, limit int) []driver.Batch {
+func (f *fetcher) read(ctx context.Context, limit int) []driver.Batch {
 	if f.recordBytes == 0 {
 		limit = 1
 	}
