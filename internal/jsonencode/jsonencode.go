@@ -28,11 +28,25 @@ func Value(v any) ([]byte, error) {
 
 // Unescaped is [Value] without the escapes for HTML.
 func Unescaped(v any) ([]byte, error) {
-	if data, ok := plainjson.Encode(v); ok && !bytes.Contains(data, []byte(`\u`)) {
+	if data, ok := plainjson.Encode(v); ok && lacksEscapes(data) {
 		return data, nil
 	}
 	return encode(v, plain)
 }
+
+// UnescapedOf returns [Unescaped] for one type. It encodes by pointer, as decoding goes, so that
+// both find the same methods.
+func UnescapedOf[T any]() func(T) ([]byte, error) {
+	codec := plainjson.For[T]()
+	return func(v T) ([]byte, error) {
+		if data, ok := codec.Encode(&v); ok && lacksEscapes(data) {
+			return data, nil
+		}
+		return encode(&v, plain)
+	}
+}
+
+func lacksEscapes(data []byte) bool { return !bytes.Contains(data, []byte(`\u`)) }
 
 func encode(v any, options jsonv2.Options) ([]byte, error) {
 	data, err := jsonv2.Marshal(v, options)

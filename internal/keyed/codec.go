@@ -21,11 +21,11 @@ func permanent(format string, args ...any) error { return retry.Permanent(fmt.Er
 
 // JSON returns the default codec. [CheckJSON] tells whether it suits the type.
 func JSON[V any]() *Codec[V] {
+	plain := plainjson.For[V]()
 	return &Codec[V]{
-		// By pointer, as decoding is, so that both find the same methods.
-		Encode: func(v V) ([]byte, error) { return jsonencode.Unescaped(&v) },
+		Encode: jsonencode.UnescapedOf[V](),
 		Decode: func(data []byte) (v V, err error) {
-			if plainjson.Decode(data, &v) {
+			if plain.Decode(data, &v) {
 				return v, nil
 			}
 			var zero V

@@ -12,8 +12,11 @@ import (
 
 // Decode fills a zero T as json.Unmarshal does, or reports false and leaves it in any state. It takes
 // no text that is not UTF-8, and no object with a name twice.
-func Decode[T any](data []byte, into *T) bool {
-	s := shapeOf(reflect.TypeFor[T]())
+func Decode[T any](data []byte, into *T) bool { return For[T]().Decode(data, into) }
+
+// Decode is that of the package.
+func (c Codec[T]) Decode(data []byte, into *T) bool {
+	s := c.shape
 	if s == nil || !utf8.Valid(data) {
 		return false
 	}

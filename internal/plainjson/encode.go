@@ -24,13 +24,19 @@ func Encode(v any) ([]byte, bool) {
 	if v == nil {
 		return nil, false
 	}
-	s := shapeOf(reflect.TypeOf(v))
+	return shapeOf(reflect.TypeOf(v)).text(reflect.ValueOf(v))
+}
+
+// Encode is that of the package.
+func (c Codec[T]) Encode(v *T) ([]byte, bool) { return c.shape.text(reflect.ValueOf(v).Elem()) }
+
+func (s *shape) text(v reflect.Value) ([]byte, bool) {
 	if s == nil {
 		return nil, false
 	}
 	draft, _ := drafts.Get().(*[draftSize]byte)
 	defer drafts.Put(draft)
-	data := s.encode(draft[:0], reflect.ValueOf(v))
+	data := s.encode(draft[:0], v)
 	return bytes.Clone(data), data != nil
 }
 

@@ -52,6 +52,12 @@ var (
 	}
 )
 
+// A Codec has looked up its type once.
+type Codec[T any] struct{ shape *shape }
+
+// For returns the codec of a type, plain or not.
+func For[T any]() Codec[T] { return Codec[T]{shapeOf(reflect.TypeFor[T]())} }
+
 // shapeOf returns nil if t is not plain.
 func shapeOf(t reflect.Type) *shape {
 	known, found := shapes.Load(t)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/lazy"
+	"github.com/eddy/eddy/internal/wire/stores"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/sources/kafkasource/internal/packed"
 )
@@ -40,11 +41,20 @@ func (o *origin) WrittenAt() time.Time {
 }
 
 // A shuffledOrigin is the one that an element has brought through a shuffle.
-type shuffledOrigin kafka.Record
+type shuffledOrigin struct {
+	group   string
+	encoded stores.EncodedOrigin
+}
 
 var _ lazy.OriginOf[kafka.Record] = (*shuffledOrigin)(nil)
 
-func (o *shuffledOrigin) Get(lazy.Token) kafka.Record { return kafka.Record(*o) }
-func (o *shuffledOrigin) Box(lazy.Token) any          { return kafka.Record(*o) }
-func (o *shuffledOrigin) String() string              { return kafka.Record(*o).String() }
-func (o *shuffledOrigin) WrittenAt() time.Time        { return o.Timestamp }
+func (o *shuffledOrigin) record() kafka.Record {
+	r := o.encoded.Decode()
+	r.Group = o.group
+	return r
+}
+
+func (o *shuffledOrigin) Get(lazy.Token) kafka.Record { return o.record() }
+func (o *shuffledOrigin) Box(lazy.Token) any          { return o.record() }
+func (o *shuffledOrigin) String() string              { return o.record().String() }
+func (o *shuffledOrigin) WrittenAt() time.Time        { return o.record().Timestamp }

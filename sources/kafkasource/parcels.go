@@ -42,14 +42,13 @@ func (d *dispatcher) emit(a *assignment, m *flow.Message[kafka.Record], kept *cl
 // parcelOf returns the zero parcel for a record that starts at the source, and for clocks, which it enters.
 func (d *dispatcher) parcelOf(a *assignment, record *kafka.Record, offset int64) (_ keyed.Parcel, origin any, _ error) {
 	if a.route.isShuffle() {
-		shuffled, err := stores.DecodeShuffled(record.Value)
+		shuffled, encoded, err := stores.SplitShuffled(record.Value)
 		if shuffled.Clocks != nil {
 			a.state.clock.hear(offset, shuffled.Clocks)
 			return keyed.Parcel{}, nil, nil
 		}
-		if a.setFlushed(false); shuffled.Origin != nil {
-			shuffled.Origin.Group = d.life.group
-			origin = (*shuffledOrigin)(shuffled.Origin)
+		if a.setFlushed(false); encoded != nil {
+			origin = &shuffledOrigin{d.life.group, encoded}
 		}
 		return keyed.Parcel{Kind: keyed.Shuffled, Store: a.route.store.step.Name, Key: string(record.Key), Data: shuffled.Element, Stamp: shuffled.Stamp, Extra: shuffled.Extra}, origin, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,12 +23,22 @@ const batchFraming, recordFraming, headerFraming = 61, 32, 10
 
 var errEpochRaised = errors.New("the client raised its epoch during the transaction, which aborted it")
 
+var spareRecords = sync.Pool{New: func() any { return new([]kgo.Record) }}
+
 // produce returns nil once the broker has all outputs. It writes them in rounds, each with
 // at most one batch's worth for a partition, and stops after a round that failed.
-func (s *session) produce(ctx context.Context, outputs []*driver.Output) error {
+func (s *session) produce(ctx context.Context, outputs []*driver.Output) (err error) {
+	room, _ := spareRecords.Get().(*[]kgo.Record)
+	records := slices.Grow((*room)[:0], len(outputs))[:len(outputs)]
+	defer func() {
+		if err == nil { // otherwise the client may still have some
+			clear(records)
+			*room = records
+			spareRecords.Put(room)
+		}
+	}()
 	return s.inTime(ctx, func(ctx context.Context) error {
 		topics, now := map[string]*topicLayout{}, time.Now()
-		records := make([]kgo.Record, len(outputs))
 		promise := s.promiseFor(records, outputs)
 		for i, output := range outputs {
 			record := output.Record

@@ -72,11 +72,20 @@ func appendOrigin(b []byte, o *kafka.Record) []byte {
 }
 
 // DecodeShuffled returns bytes that lie in value.
-func DecodeShuffled(value []byte) (s Shuffled, _ error) {
+func DecodeShuffled(value []byte) (Shuffled, error) {
+	s, origin, err := SplitShuffled(value)
+	if origin != nil {
+		s.Origin = new(origin.Decode())
+	}
+	return s, err
+}
+
+// SplitShuffled is [DecodeShuffled], but only checks the origin, and returns it apart. That is nil if there is none.
+func SplitShuffled(value []byte) (s Shuffled, origin EncodedOrigin, _ error) {
 	r := reader{rest: value}
 	v, flags := r.byte(), r.byte()
 	if v > version {
-		return s, errVersion("a shuffle record", int(v))
+		return s, nil, errVersion("a shuffle record", int(v))
 	}
 	if flags == onlyClocks {
 		s.Clocks = r.clocks()
@@ -87,16 +96,36 @@ func DecodeShuffled(value []byte) (s Shuffled, _ error) {
 		s.Stamp = keyed.Stamp{Time: r.int(), Closed: r.int() + keyed.Never, Settled: r.int() + keyed.Never}
 	}
 	if flags&hasOrigin != 0 {
-		s.Origin = r.origin()
+		origin = r.rest
+		r.skipOrigin()
 	}
 	if v != version || flags != onlyClocks && flags&^(hasOrigin|hasStamp|isExtra) != 0 || !r.finished() || s.Element == nil && s.Clocks == nil {
-		return Shuffled{}, errForeign("a shuffle record")
+		return Shuffled{}, nil, errForeign("a shuffle record")
 	}
-	return s, nil
+	return s, origin, nil
 }
 
-func (r *reader) origin() *kafka.Record {
-	o := &kafka.Record{Topic: string(r.bytes()), Partition: int32(r.int()), Offset: r.int()}
+func (r *reader) skipOrigin() {
+	const numbers = 6 // between the topic and the count of headers
+	r.bytes()
+	for range numbers {
+		r.int()
+	}
+	for n := r.int(); n > 0 && !r.broken; n-- {
+		r.bytes()
+		r.bytes()
+	}
+	r.bytes()
+	r.bytes()
+}
+
+// An EncodedOrigin is the part of a shuffle record's value that holds its origin.
+type EncodedOrigin []byte
+
+// Decode returns bytes that lie in e.
+func (e EncodedOrigin) Decode() kafka.Record {
+	r := reader{rest: e}
+	o := kafka.Record{Topic: string(r.bytes()), Partition: int32(r.int()), Offset: r.int()}
 	if timestamp := r.int(); timestamp != -1 {
 		o.Timestamp = time.UnixMilli(timestamp)
 	}

@@ -16,10 +16,12 @@ import (
 // counts a record as settled only once a transaction has committed it.
 type Buffer struct {
 	tracker *tracker.Tracker
-	slots   map[int64]*slot // those that are not settled yet
-	recent  *slot           // nil, or the one of those that was used last
-	ready   []*slot         // those that are settled
-	bytes   int
+	// slots has those that are not settled yet, but may lack the one that was used last, which is
+	// recent. Most records settle before another is heard of, and so never enter the map.
+	slots  map[int64]*slot
+	recent *slot
+	ready  []*slot // those that are settled
+	bytes  int
 	// noted is the offset up to which every commit must keep its notes, or
 	// committed work would be done again.
 	noted    int64
@@ -40,6 +42,7 @@ type slot struct {
 	room    [2]*Output // for a change and a result
 	bytes   int        // of the outputs whose first member it is
 	shares  bool       // some output with another record
+	mapped  bool       // in its buffer's slots
 	failed  bool
 	chosen  bool // by the latest plan
 }
@@ -120,10 +123,13 @@ func (s *Buffer) slot(offset int64) *slot {
 	if s.recent != nil && s.recent.offset == offset {
 		return s.recent
 	}
+	if last := s.recent; last != nil && !last.mapped {
+		s.slots[last.offset], last.mapped = last, true
+	}
 	found := s.slots[offset]
 	if found == nil {
 		found = &slot{buffer: s, offset: offset}
-		found.outputs, s.slots[offset] = found.room[:0], found
+		found.outputs = found.room[:0]
 	}
 	s.recent = found
 	return found
@@ -134,7 +140,9 @@ func (s *Buffer) slot(offset int64) *slot {
 func (s *Buffer) Settle(offset int64, failed bool) {
 	settled := s.slot(offset)
 	settled.failed, s.recent = failed, nil
-	delete(s.slots, offset)
+	if settled.mapped {
+		delete(s.slots, offset)
+	}
 	s.ready = append(s.ready, settled)
 }
 

@@ -134,7 +134,8 @@ func (s *Buffer) dropPartial() (dropped bool) {
 // propose returns the commit for the chosen records. If it cannot vouch for all of
 // them, it leaves some out and reports false.
 func (s *Buffer) propose(limit int) (_ offsets.Notes, fits bool) {
-	after := s.tracker.Clone()
+	after, release := s.tracker.Clone()
+	defer release()
 	for _, ready := range s.ready {
 		if ready.chosen {
 			after.Settle(ready.offset)
@@ -175,7 +176,8 @@ func (s *Buffer) propose(limit int) (_ offsets.Notes, fits bool) {
 // CanSetAside reports whether notes of limit bytes could name those keys too, beside what they
 // must keep of the records that are committed already.
 func (s *Buffer) CanSetAside(keys []uint64, limit int) bool {
-	after := s.tracker.Clone()
+	after, release := s.tracker.Clone()
+	defer release()
 	after.SetAside(keys)
 	notes := after.Notes()
 	notes.Done = slices.DeleteFunc(notes.Done, func(r offsets.Range) bool { return r.From >= s.noted })

@@ -90,7 +90,9 @@ func covers(n offsets.Notes, offset int64) bool {
 
 // check looks at a clone, so that it does not sweep for the tracker.
 func (m *model) check(t *rapid.T) {
-	clone, owed := m.tracker.Clone(), m.owed()
+	clone, release := m.tracker.Clone()
+	defer release()
+	owed := m.owed()
 	notes := clone.Notes()
 	for i, r := range m.log {
 		want := m.skip[r.offset] || (i < m.cursor && !owed[r.offset])

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/eddy/eddy/internal/wire/offsets"
@@ -57,15 +58,19 @@ func New(from offsets.Notes) *Tracker {
 	return t
 }
 
-// Clone returns a copy in which records can be settled.
-func (t *Tracker) Clone() *Tracker {
-	clone := *t
-	clone.held, clone.aliases, clone.pins = slices.Clone(t.held), maps.Clone(t.aliases), maps.Clone(t.pins)
-	clone.room, clone.backlogs = nil, make(map[uint64]*Backlog, len(t.backlogs))
+var copies = sync.Pool{New: func() any { return new(Tracker) }}
+
+// Clone returns a copy in which records can be settled, until its memory is released for the next.
+func (t *Tracker) Clone() (clone *Tracker, release func()) {
+	clone, _ = copies.Get().(*Tracker)
+	room := append(clone.room[:0], t.held...)
+	*clone = *t
+	clone.held, clone.room, clone.aliases, clone.pins = room, room, maps.Clone(t.aliases), maps.Clone(t.pins)
+	clone.backlogs = make(map[uint64]*Backlog, len(t.backlogs))
 	for key, b := range t.backlogs {
 		clone.backlogs[key] = new(*b)
 	}
-	return &clone
+	return clone, func() { copies.Put(clone) }
 }
 
 // Next returns the offset after the last one read, or Unknown.
