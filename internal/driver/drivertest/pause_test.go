@@ -118,3 +118,19 @@ func TestFranzKeepsTheRestOfAFetchDuringAPauseIfItHasRoom(t *testing.T) {
 		r.close()
 	}
 }
+
+func TestPausingTwiceBetweenPollsRepeatsNothing(t *testing.T) {
+	Each(t, func(t *testing.T, client Client) {
+		broker := kafkatest.New(t)
+		id := first(broker.Topic("t", 1))
+		broker.ProduceTo(id.Topic, 0, blanks(100)...)
+		r := newReader(t, client.On(broker.Cluster()), driver.ConsumerConfig{})
+		r.Resume(position(id, 0))
+		r.until("read a part", func() bool { return len(r.records) > 10 })
+		again := r.records[len(r.records)-1].Offset
+		r.Pause(position(id, again))
+		r.Resume(position(id, again))
+		r.Pause(position(id, again))
+		testkit.Equal(t, "offsets", r.readTo(id, again, 100), span(again, 100))
+	})
+}

@@ -49,6 +49,8 @@ type fetcher struct {
 	// These are of the last Poll, and are reused by the next.
 	batches []driver.Batch
 	records []kafka.Record
+	// resumed are the partitions whose batches of the last Poll no longer lead up to their cursors.
+	resumed []driver.TopicPartition
 }
 
 // A cursor is a partition that the client was given.
@@ -66,6 +68,8 @@ type cursor struct {
 	// atEnd is true if the last batch said so, and heard is when that batch came or fetching began.
 	atEnd bool
 	heard time.Time
+	// behind is true if the last fetch stopped short of the end.
+	behind bool
 }
 
 func newFetcher(conn *connector, mail *mailbox, fail func(error)) (*fetcher, error) {
@@ -157,7 +161,7 @@ func (f *fetcher) forget(topic string) {
 func (f *fetcher) forgetBatches() {
 	clear(f.records)
 	clear(f.batches)
-	f.records, f.batches = f.records[:0], f.batches[:0]
+	f.records, f.batches, f.resumed = f.records[:0], f.batches[:0], f.resumed[:0]
 }
 
 // take returns what is there now.
@@ -240,7 +244,7 @@ func (f *fetcher) add(topic *kgo.FetchTopic, p *kgo.FetchPartition) {
 			Start: p.LogStartOffset, End: end, AtEnd: c.atEnd,
 		})
 	}
-	c.heard = time.Now()
+	c.heard, c.behind = time.Now(), !c.atEnd
 }
 
 func (f *fetcher) report(topic string, partition int32, err error) {

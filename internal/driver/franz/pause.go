@@ -39,7 +39,11 @@ func (f *fetcher) Pause(at map[driver.TopicPartition]driver.Position) {
 	}
 	for id, position := range at {
 		if c := f.cursors[id]; c != nil && !c.paused {
-			c.paused, c.kept = true, tailOf(id, position.Offset, f.batches, f.pending)
+			polled := f.batches
+			if slices.Contains(f.resumed, id) {
+				polled = nil
+			}
+			c.paused, c.kept = true, tailOf(id, position.Offset, polled, f.pending)
 			if c.kept.bytes > max(room, 0)+alwaysKept {
 				c.kept = tail{}
 			}
@@ -114,13 +118,14 @@ func (f *fetcher) Resume(from map[driver.TopicPartition]driver.Position) {
 	f.pending = slices.DeleteFunc(f.pending, func(b driver.Batch) bool { _, resumed := from[b.TopicPartition]; return resumed })
 	moved, fetched := map[driver.TopicPartition]driver.Position{}, maps.Clone(from)
 	for id, position := range from {
+		f.resumed = append(f.resumed, id)
 		switch c := f.cursors[id]; {
 		case c == nil || c.unsure:
 			moved[id] = position
 		case len(c.kept.batches) > 0 && c.kept.from == position.Offset:
 			f.pending, f.withheld = append(f.pending, c.kept.batches...), append(f.withheld, id)
 			delete(fetched, id)
-			if f.cursors[id] = (&cursor{next: c.next, clamps: c.clamps}); !c.atEnd {
+			if f.cursors[id] = (&cursor{next: c.next, clamps: c.clamps, behind: c.behind}); c.behind {
 				f.cursors[id].heard = time.Now() // records will follow, so a probe can wait
 			}
 		case c.next.Offset == position.Offset:

@@ -23,6 +23,8 @@ const batchFraming, recordFraming, headerFraming = 61, 32, 10
 
 var errEpochRaised = errors.New("the client raised its epoch during the transaction, which aborted it")
 
+// spareRecords rests on Flush, which awaits each record that the client has buffered. With a limit on
+// that buffer, the client could still hold others.
 var spareRecords = sync.Pool{New: func() any { return new([]kgo.Record) }}
 
 // produce returns nil once the broker has all outputs. It writes them in rounds, each with
