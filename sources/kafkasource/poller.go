@@ -19,6 +19,7 @@ const (
 	idlePoll, busyPoll = 100 * time.Millisecond, 10 * time.Millisecond
 	// Once it has had nothing to do for this long, it polls only this often, and looks at every other poll.
 	dormantPoll = 500 * time.Millisecond
+	yieldEvery  = 200 * time.Microsecond
 )
 
 // A poller drives the consumer. It and its three parts belong to one goroutine.
@@ -39,8 +40,8 @@ type poller struct {
 
 	subscribed *subscription
 	// instanceFreeBy is when an earlier member with this group.instance.id must have expired.
-	instanceFreeBy time.Time
-	reviewed       time.Time
+	instanceFreeBy    time.Time
+	reviewed, yielded time.Time
 	// stirred is when it last had a batch, a paused partition or an unsettled record.
 	stirred time.Time
 	// eager is true while something may soon need its attention.
@@ -77,10 +78,13 @@ func (p *poller) run() {
 
 // yield lets the pipeline have the core once it has enough to last through the next fetch. A client
 // that has records never blocks, so where cores are few the poller would fill the credit with
-// records that only wait for one, and then pause.
+// records that only wait for one, and then pause. It also yields at intervals, since workers whose
+// calls have returned wait for the core too.
 func (p *poller) yield() {
-	if credit := p.topics.credit; p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/2/pageSize, credit.Records/2/burst) {
+	credit := p.topics.credit
+	if p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/2/pageSize, credit.Records/2/burst) || time.Since(p.yielded) > yieldEvery {
 		runtime.Gosched()
+		p.yielded = time.Now()
 	}
 }
 
