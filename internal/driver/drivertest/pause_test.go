@@ -98,7 +98,8 @@ func TestFranzKeepsTheRestOfAFetchDuringAPauseIfItHasRoom(t *testing.T) {
 	broker.ProduceTo(id.Topic, 0, blanks(records)...)
 	var fetchedAgain atomic.Bool
 	server.Fake().ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		for _, topic := range request.(*kmsg.FetchRequest).Topics {
+		fetch, _ := request.(*kmsg.FetchRequest)
+		for _, topic := range fetch.Topics {
 			if from := topic.Partitions[0].FetchOffset; from > 0 && from < records {
 				fetchedAgain.Store(true)
 			}

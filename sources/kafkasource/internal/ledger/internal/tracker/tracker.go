@@ -63,7 +63,8 @@ var copies = sync.Pool{New: func() any { return new(Tracker) }}
 // Clone returns a copy in which records can be settled, until its memory is released for the next.
 func (t *Tracker) Clone() (clone *Tracker, release func()) {
 	clone, _ = copies.Get().(*Tracker)
-	room := append(clone.room[:0], t.held...)
+	room := clone.room[:0]
+	room = append(room, t.held...)
 	*clone = *t
 	clone.held, clone.room, clone.aliases, clone.pins = room, room, maps.Clone(t.aliases), maps.Clone(t.pins)
 	clone.backlogs = make(map[uint64]*Backlog, len(t.backlogs))
