@@ -65,11 +65,7 @@ func TestResumeGoesWhereItIsToldWhateverWasPolled(t *testing.T) {
 		testkit.Equal(t, "at the end", r.readTo(id, 100, 100), nil)
 		testkit.Equal(t, "beyond the end", r.readTo(id, 1000, 100), span(0, 100))
 
-		r.records = nil
-		r.Resume(position(id, 0))
-		r.until("read a part", func() bool { return len(r.records) > 10 })
-		again := r.records[len(r.records)-1].Offset
-		r.Pause(position(id, again))
+		again := r.pauseWithinABatch(id)
 		testkit.Equal(t, "from within the last batch", r.readTo(id, again, 100), span(again, 100))
 	})
 }

@@ -109,10 +109,7 @@ func TestFranzKeepsTheRestOfAFetchDuringAPauseIfItHasRoom(t *testing.T) {
 	for properties, want := range map[string]bool{"": false, "queued.max.messages.kbytes=1024": true} {
 		fetchedAgain.Store(false)
 		r := newReader(t, Client(kafka.Franz).On(broker.Cluster(), properties), driver.ConsumerConfig{Borrows: true})
-		r.Resume(position(id, 0))
-		r.until("read a part", func() bool { return len(r.records) > 10 })
-		again := r.records[len(r.records)-1].Offset
-		r.Pause(position(id, again))
+		again := r.pauseWithinABatch(id)
 		r.poll() // the client now discards what it has
 		testkit.Equal(t, "offsets", r.readTo(id, again, records), span(again, records))
 		testkit.Equal(t, "fetched again with "+strconv.Quote(properties), fetchedAgain.Load(), want)
@@ -126,10 +123,7 @@ func TestPausingTwiceBetweenPollsRepeatsNothing(t *testing.T) {
 		id := first(broker.Topic("t", 1))
 		broker.ProduceTo(id.Topic, 0, blanks(100)...)
 		r := newReader(t, client.On(broker.Cluster()), driver.ConsumerConfig{})
-		r.Resume(position(id, 0))
-		r.until("read a part", func() bool { return len(r.records) > 10 })
-		again := r.records[len(r.records)-1].Offset
-		r.Pause(position(id, again))
+		again := r.pauseWithinABatch(id)
 		r.Resume(position(id, again))
 		r.Pause(position(id, again))
 		testkit.Equal(t, "offsets", r.readTo(id, again, 100), span(again, 100))

@@ -114,6 +114,17 @@ func (r *reader) until(what string, holds func() bool) {
 	}
 }
 
+// pauseWithinABatch reads a part of a partition, and pauses it at the last record read, whose offset it returns.
+func (r *reader) pauseWithinABatch(id driver.TopicPartition) int64 {
+	r.t.Helper()
+	r.records = nil
+	r.Resume(position(id, 0))
+	r.until("read a part", func() bool { return len(r.records) > 10 })
+	last := r.records[len(r.records)-1].Offset
+	r.Pause(position(id, last))
+	return last
+}
+
 // readTo returns the offsets that come from a position until the partition is said to end at end.
 func (r *reader) readTo(id driver.TopicPartition, from, end int64) []int64 {
 	r.t.Helper()
