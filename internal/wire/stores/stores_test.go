@@ -165,3 +165,13 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestSplittingAnElementFromItsOriginAllocatesNothing(t *testing.T) {
+	value := Shuffled{Element: []byte("1"), Origin: &origin}.Encode()
+	allocations := testing.AllocsPerRun(100, func() {
+		if _, encoded, err := SplitShuffled(value); err != nil || encoded == nil {
+			t.Fatalf("origin %v, error %v", encoded, err)
+		}
+	})
+	testkit.Equal(t, "allocations", allocations, 0)
+}
