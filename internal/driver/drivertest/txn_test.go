@@ -37,10 +37,22 @@ func newTransactor(t *testing.T, broker *kafkatest.Broker, client Client, proper
 	t.Helper()
 	x := &transactor{t: t, broker: broker, in: broker.Topic("in", 1), out: broker.Topic("out", 1), group: broker.Name("g")}
 	x.cluster = client.On(broker.Cluster(), properties...)
-	x.member = newReader(t, x.cluster, driver.ConsumerConfig{Group: x.group}).join(x.in, nil)
-	x.member.until("joined", func() bool { return len(x.member.owned) == 1 })
+	x.join()
 	x.Txn = x.takeID(x.cluster)
 	return x
+}
+
+func (x *transactor) join() {
+	x.t.Helper()
+	x.member = newReader(x.t, x.cluster, driver.ConsumerConfig{Group: x.group}).join(x.in, nil)
+	x.member.until("joined", func() bool { return len(x.member.owned) == 1 })
+}
+
+// rejoin makes the generation of earlier transactions stale.
+func (x *transactor) rejoin() {
+	x.t.Helper()
+	x.member.close()
+	x.join()
 }
 
 func (x *transactor) takeID(cluster kafka.Cluster) driver.Txn {
@@ -155,14 +167,47 @@ func TestAStaleGenerationAbortsItsTransaction(t *testing.T) {
 	Each(t, func(t *testing.T, client Client) {
 		x := newTransactor(t, kafkatest.New(t), client)
 		stale := x.transaction(7, "stale")
-		x.member.close()
-		x.member = newReader(t, x.cluster, driver.ConsumerConfig{Group: x.group}).join(x.in, nil)
-		x.member.until("joined", func() bool { return len(x.member.owned) == 1 })
+		x.rejoin()
 		if err := x.wantAbort(stale); !driver.IsRebalancing(err) {
 			t.Errorf("the error is %v", err)
 		}
 		x.commit(1, "fresh")
 		x.wantVisible(1, "fresh")
+	})
+}
+
+// librdkafka drops the requests that it has not sent yet, and with them their sequence numbers.
+func TestOutputsThatAnAbortLeftUnsentCostNoLaterTransaction(t *testing.T) {
+	Each(t, func(t *testing.T, client Client) {
+		server := testbroker.New(t, testbroker.Config{})
+		x, fake := newTransactor(t, kafkatest.Attach(t, server.Cluster()), client), server.Fake()
+		const partitions = 8
+		x.out = x.broker.Topic("wide", partitions)
+		toAll := func(offset int64, value string) driver.Transaction {
+			tx := x.transaction(offset, slices.Repeat([]string{value}, partitions)...)
+			for i := range int32(partitions) {
+				tx.Outputs[i].Record.Partition = i
+			}
+			return tx
+		}
+		testkit.Must(t, x.Commit(t.Context(), toAll(1, "kept")).Err)
+
+		// The offsets are refused while one output is in flight, and another waits behind it.
+		for _, key := range []kmsg.Key{kmsg.Produce, kmsg.TxnOffsetCommit} {
+			fake.ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				fake.KeepControl()
+				fake.SleepControl(func() { time.Sleep(10 * time.Millisecond) })
+				return nil, nil, false
+			})
+		}
+		stale := toAll(99, "stale")
+		x.rejoin()
+		const rounds = 12 // as the client's threads race for that output
+		for round := range int64(rounds) {
+			_ = x.wantAbort(stale) // any error will do
+			testkit.Must(t, x.Commit(t.Context(), toAll(2+round, "kept")).Err)
+		}
+		x.wantVisible(1+rounds, slices.Repeat([]string{"kept"}, (1+rounds)*partitions)...)
 	})
 }
 
