@@ -142,6 +142,9 @@ func (s *guards) open(id driver.TopicPartition, r route, at driver.Position, inh
 	})
 	if inherited.Running {
 		logSuspects(s.life.log, id, at.Offset, inherited, notes)
+	} else if notes.Suspects > 0 {
+		s.life.log.Warn("the search for a record that kills the process goes on here; the partition's unfinished records between these offsets run one at a time",
+			"partition", id.String(), "crashes", notes.Count, "suspects_from", at.Offset, "suspects_to", notes.Suspects-1)
 	}
 	return g
 }
