@@ -77,7 +77,7 @@ func connect(cluster kafka.Cluster, giveUp func()) (*connection, error) {
 	}
 	c := &connection{brokers: properties["bootstrap.servers"]}
 	config := configOf(properties, ck.ConfigMap{"go.events.channel.size": 64, "go.produce.channel.size": 1})
-	log := noLog
+	var log *slog.Logger
 	if giveUp != nil {
 		config["debug"], config["log_level"], log = "broker", "7", slog.New(c)
 	}

@@ -75,18 +75,16 @@ func (h *producerHandle) close() {
 	h.stopLog()
 }
 
-// noLog spares a client the thread that polls its log ten times a second. It suits only one that
-// can have no fatal error, which would go to stderr.
-var noLog = slog.New(slog.DiscardHandler)
-
 // open does not wait for a broker. A nil log discards the client's log.
 func open[H tokenTaker](c kafka.Cluster, config ck.ConfigMap, log *slog.Logger, create func(*ck.ConfigMap) (H, error)) (H, *support, error) {
 	s := &support{secrets: redact.NewScrubber(c.Properties), logs: make(chan ck.LogEvent, 64)}
 	s.oidc = strings.EqualFold(c.Properties["sasl.oauthbearer.method"], "oidc")
-	if log != noLog {
+	if log != nil {
 		config["go.logs.channel.enable"], config["go.logs.channel"] = true, s.logs
 	} else {
-		config["log_level"] = 0
+		// This spares a thread that polls the log ten times a second. No level silences the line
+		// about a fatal error, so that goes to a queue which no one reads, and not to stderr.
+		config["log_level"], config["log.queue"] = 0, true
 		delete(config, "debug") // it raises the level
 	}
 	handle, err := create(&config)
@@ -116,9 +114,6 @@ type support struct {
 }
 
 func (s *support) startLog(log *slog.Logger) {
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		ctx := context.Background()
