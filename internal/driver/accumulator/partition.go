@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/wire/headers"
 )
 
 // A broker checks no sequence number on a producer's first batch for a partition, nor once it has
@@ -16,6 +17,19 @@ const trustFor = time.Minute
 // the first then fail and the next succeed, it never asks about the first again, and no one can tell
 // whether that was written. So a client is given nothing behind what may become so short a batch.
 const fewRecords = 5
+
+// A partition with this many batches queued has a backlog.
+const backlogBatches = 2
+
+// framing is left free in a batch of several records. It covers the batch's header, and that of
+// the request, which librdkafka counts too.
+const framing = 512
+
+// batchRoom is the limit on the shares of a batch's writes.
+func (a *Accumulator) batchRoom() int { return a.batchBytes - framing }
+
+// share is the most that w adds to a batch.
+func (w *Write) share() int { return headers.SizeAmongOthers(w.size) }
 
 // A Mode says how much of a partition the driver may hold at once.
 type Mode int
@@ -43,7 +57,7 @@ type partition struct {
 
 	fresh []Write // those that newWrite has yet to give out
 	queue []*Write
-	bytes int       // of queue
+	bytes int       // the shares of queue
 	due   time.Time // when queue has lingered enough
 
 	sent       int       // the writes that the driver has yet to report
@@ -75,7 +89,7 @@ func (p *partition) newWrite() (w *Write) {
 func (p *partition) setQueue(queue []*Write) {
 	p.queue, p.bytes = queue, 0
 	for _, w := range queue {
-		p.bytes += w.size
+		p.bytes += w.share()
 	}
 }
 
@@ -83,8 +97,8 @@ func (p *partition) hasSuspects() bool { return len(p.queue) > 0 && p.queue[0].s
 
 func (a *Accumulator) enqueue(p *partition, w *Write, now time.Time) {
 	w.partition = p
-	p.queue, p.bytes = append(p.queue, w), p.bytes+w.size
-	switch full := p.bytes >= a.batchBytes || len(p.queue) >= a.batchRecords; {
+	p.queue, p.bytes = append(p.queue, w), p.bytes+w.share()
+	switch full := p.bytes >= a.batchRoom() || len(p.queue) >= a.batchRecords; {
 	case full:
 		p.due = now
 	case len(p.queue) == 1:
@@ -101,7 +115,7 @@ func (a *Accumulator) maySend(p *partition) bool {
 	case len(p.queue) == 0 || len(p.reports) > 0 || p.topic.count == 0:
 		return false
 	case a.mode == Pipelined:
-		return p.sent == 0 || p.extensible && len(p.queue) >= fewRecords && a.countSmall(p.queue[:fewRecords]) == fewRecords
+		return p.sent == 0 || p.extensible && len(p.queue) >= fewRecords && a.countFitting(p, p.queue[:fewRecords]) == fewRecords
 	default:
 		return p.sent == 0 && (a.mode == OneBatch || p.hasSuspects())
 	}
@@ -116,6 +130,17 @@ func (a *Accumulator) countSmall(writes []*Write) int {
 		return i
 	}
 	return len(writes)
+}
+
+// countFitting returns how many of the first writes are small, and fit in one batch with all that p has sent.
+func (a *Accumulator) countFitting(p *partition, writes []*Write) int {
+	writes, bytes := writes[:max(0, min(len(writes), a.batchRecords-p.sent))], p.sentBytes
+	for i, w := range writes {
+		if bytes += w.share(); bytes > a.batchRoom() {
+			return a.countSmall(writes[:i])
+		}
+	}
+	return a.countSmall(writes)
 }
 
 func (a *Accumulator) schedule(p *partition) {
@@ -155,11 +180,11 @@ func (a *Accumulator) Take() (batches []Batch) {
 			n := a.batchLength(p, now)
 			batches = append(batches, Batch{p.TopicPartition, p.queue[:n:n]})
 			for _, w := range p.queue[:n] {
-				p.bytes, p.sentBytes = p.bytes-w.size, p.sentBytes+w.size
+				p.bytes, p.sentBytes = p.bytes-w.share(), p.sentBytes+w.share()
 			}
 			p.sent, p.batchBytes, p.due = p.sent+n, a.batchBytes, now
 			// Of more than one batch, the last may be short.
-			p.extensible = n >= fewRecords && a.countSmall(p.queue[:n]) == n && p.sent <= a.batchRecords && p.sentBytes <= a.batchBytes
+			p.extensible = n >= fewRecords && a.countSmall(p.queue[:n]) == n && p.sent <= a.batchRecords && p.sentBytes <= a.batchRoom()
 			p.queue = p.queue[n:]
 			if len(p.queue) == 0 {
 				p.queue = make([]*Write, 0, n)
@@ -178,14 +203,20 @@ func (a *Accumulator) batchLength(p *partition, now time.Time) int {
 		return 1
 	}
 	if a.mode == Pipelined {
-		if n := a.countSmall(p.queue); n >= fewRecords {
+		// More than a batch ends the handing over until all is reported, so only a backlog goes at once.
+		if p.bytes >= backlogBatches*a.batchBytes {
+			if n := a.countSmall(p.queue); n >= fewRecords {
+				return n
+			}
+		}
+		if n := a.countFitting(p, p.queue); n >= fewRecords {
 			return n
 		}
 	}
 	first := p.queue[0]
-	n, bytes := 1, first.size
+	n, bytes := 1, first.share()
 	for _, w := range p.queue[1:min(len(p.queue), a.batchRecords)] {
-		if bytes += w.size; bytes > a.batchBytes || w.split || w.suspect != first.suspect {
+		if bytes += w.share(); bytes > a.batchRoom() || w.split || w.suspect != first.suspect {
 			break
 		}
 		n++

@@ -33,14 +33,17 @@ func (a *Accumulator) Report(reported []*Write) {
 	var trouble error
 	now := time.Now()
 	a.mu.Lock()
-	for _, w := range reported {
+	for i, w := range reported {
 		p := w.partition
 		if w.Err == nil && len(p.reports) == 0 {
 			p.confirmed, p.failures, finished = now, 0, append(finished, w)
 		} else {
 			p.reports = append(p.reports, w)
 		}
-		if p.sent, p.sentBytes = p.sent-1, p.sentBytes-w.size; p.sent > 0 {
+		if p.sent, p.sentBytes = p.sent-1, p.sentBytes-w.share(); p.sent > 0 {
+			if i+1 == len(reported) || reported[i+1].partition != p {
+				a.schedule(p) // its batch has room again
+			}
 			continue
 		}
 		if len(p.reports) > 0 {

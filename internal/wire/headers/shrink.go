@@ -21,6 +21,13 @@ func Size(r kafka.Record) int {
 	return batchOverhead + prefixed(n)
 }
 
+// SizeAmongOthers returns the most that a record of that [Size] adds to a batch, wherever it stands.
+func SizeAmongOthers(size int) int {
+	// Its offset and timestamp are differences from the first record's, and can lengthen its length too.
+	const growth = (binary.MaxVarintLen32 - 1) + (binary.MaxVarintLen64 - 1) + 1
+	return size - batchOverhead + growth
+}
+
 func prefixed(n int) int { return varintSize(n) + n }
 
 func varintSize(n int) int {
