@@ -14,6 +14,7 @@ import (
 	"github.com/eddy/eddy/internal/testkit/testrun"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
+	"github.com/eddy/eddy/operators"
 	"github.com/eddy/eddy/retry"
 	"github.com/eddy/eddy/sinks/kafkasink"
 	"github.com/eddy/eddy/sources/kafkasource"
@@ -40,7 +41,7 @@ func TestAllocationsForEachRecord(t *testing.T) {
 	}
 	b.Produce(in, input...)
 	source := func(opts ...kafkasource.Option) flow.Stream[kafka.Record] {
-		opts = append(opts, kafkasource.StopAtEnd(), kafkasource.Credit(inFlight, 1<<20))
+		opts = append([]kafkasource.Option{kafkasource.StopAtEnd(), kafkasource.Credit(inFlight, 1<<20)}, opts...)
 		return kafkasource.New(b.QuickGroupCluster(), b.Name("group"), []string{in}, opts...)
 	}
 	nothing := func(context.Context, kafka.Record) error { return nil }
@@ -49,6 +50,8 @@ func TestAllocationsForEachRecord(t *testing.T) {
 		cell.Set(order{Note: key})
 		return nil, nil
 	}
+	counts := operators.Tumbling(func(o order) string { return o.Note }, time.Hour, func(n int, _ order) int { return n + 1 }).
+		EventTime(func(order) time.Time { return time.Unix(1<<30, 0) })
 	sink, jsonSink := kafkasink.New(b.Cluster(), out), kafkasink.JSON[order](b.Cluster(), out)
 	exactlyOnce := kafkasource.ExactlyOnce(b.Name("id"))
 
@@ -70,6 +73,8 @@ func TestAllocationsForEachRecord(t *testing.T) {
 		// Beside the source's three: the cell, the state as it is encoded and its bytes, the changelog's key
 		// and value, the slot, turn and output, and the cache's key and value.
 		"state": {source().Map(keyOf).ProcessState(state.New[string, order]("orders", state.Partitioned()), itself, keep), 13},
+		// It is read, decoded, encoded and staged twice: on its way to the shuffle, and to the changelog.
+		"window": {source(kafkasource.Credit(2*inFlight, 1<<20)).TryMap(kafka.DecodeJSON[order]).Via(counts), 28},
 	} {
 		got := allocationsForEach(func() {
 			if err := tc.pipeline.Run(t.Context(), testrun.Quiet); err != nil {
@@ -122,9 +127,9 @@ func callerOf(stack []uintptr) (at uintptr, ours bool) {
 		frame, more = frames.Next()
 		if host, _, found := strings.Cut(frame.Function, "/"); found && strings.Contains(host, ".") {
 			inside, ours := strings.CutPrefix(frame.Function, "github.com/eddy/eddy/")
-			// librdkafka logs each transaction, and those are short here.
-			isLog := strings.HasPrefix(inside, "internal/redact.") || strings.Contains(inside, ".startLog")
-			return frame.PC, ours && !isLog && !strings.HasPrefix(inside, "test/")
+			// Each transaction has notes, and librdkafka logs it. Those are short here.
+			ofCommit := strings.HasPrefix(inside, "internal/redact.") || strings.Contains(inside, ".startLog") || strings.HasPrefix(inside, "internal/wire/offsets.Notes.")
+			return frame.PC, ours && !ofCommit && !strings.HasPrefix(inside, "test/")
 		}
 	}
 	return 0, false
