@@ -186,7 +186,7 @@ func slowRow() row {
 		contestants: []contestant{
 			enter(eddy, "eddy", job),
 			enter(eddyFranz, "eddy", job).onFranz(),
-			enter(release, "eddy", job).released().oneRound(),
+			enter(release, "eddy", job).released(),
 			enter(spring, "spring", job).java(springJVM, job.Partitions).records(1800),
 			enter(reactor, "reactor", job).java(parallelJVM, 1).order(work.Unordered),
 			enter(parallel, "parallel-consumer", job).java(parallelJVM, 1).records(100_000),
