@@ -59,6 +59,7 @@ const (
 	InvalidRequest                     Code = 42
 	UnsupportedForMessageFormat        Code = 43
 	PolicyViolation                    Code = 44
+	OutOfOrderSequenceNumber           Code = 45
 	InvalidProducerEpoch               Code = 47
 	InvalidProducerIDMapping           Code = 49
 	TransactionalIDAuthorizationFailed Code = 53

@@ -14,22 +14,7 @@ import (
 	"github.com/eddy/eddy/internal/driver/transact"
 )
 
-// Write starts over once if it finds a gap in a partition's sequence numbers. The client leaves one
-// when an abort drops a request that it had not sent, and closes it with a new epoch in the next abort.
 func (s *session) Write(ctx context.Context, t driver.Transaction) error {
-	err := s.write(ctx, t)
-	if !hasCode(err, ck.ErrOutOfOrderSequenceNumber) {
-		return err
-	}
-	aborting, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	if s.Abort(aborting) != nil {
-		return err
-	}
-	return s.write(ctx, t)
-}
-
-func (s *session) write(ctx context.Context, t driver.Transaction) error {
 	s.Failures()
 	if err := s.client.BeginTransaction(); err != nil {
 		return s.explain(err)

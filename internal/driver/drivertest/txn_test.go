@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -202,12 +203,21 @@ func TestOutputsThatAnAbortLeftUnsentCostNoLaterTransaction(t *testing.T) {
 		}
 		stale := toAll(99, "stale")
 		x.rejoin()
-		const rounds = 12 // as the client's threads race for that output
-		for round := range int64(rounds) {
+		var newEpoch atomic.Bool
+		fake.ControlKey(kmsg.InitProducerID.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			newEpoch.Store(true)
+			return nil, nil, false
+		})
+		// librdkafka's threads race for that output, so this goes on until it has had a gap to close.
+		commits := 1
+		for commits == 1 || kafka.Client(client) == kafka.Confluent && !newEpoch.Load() {
+			if commits++; commits > 100 {
+				t.Skip("no abort left a gap")
+			}
 			_ = x.wantAbort(stale) // any error will do
-			testkit.Must(t, x.Commit(t.Context(), toAll(2+round, "kept")).Err)
+			testkit.Must(t, x.Commit(t.Context(), toAll(int64(commits), "kept")).Err)
 		}
-		x.wantVisible(1+rounds, slices.Repeat([]string{"kept"}, (1+rounds)*partitions)...)
+		x.wantVisible(int64(commits), slices.Repeat([]string{"kept"}, commits*partitions)...)
 	})
 }
 

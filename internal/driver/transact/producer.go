@@ -88,7 +88,17 @@ func (p *producer) Close() {
 	}
 }
 
+// Commit tries again at once after a gap in a partition's sequence numbers. librdkafka leaves one
+// when an abort drops a request that it had not sent, and closes it with a new epoch in the next abort.
 func (p *producer) Commit(ctx context.Context, t driver.Transaction) driver.Result {
+	result := p.try(ctx, t)
+	if driver.HasCode(result.Err, driver.OutOfOrderSequenceNumber) && !result.InDoubt && len(result.Refused) == 0 {
+		return p.try(ctx, t)
+	}
+	return result
+}
+
+func (p *producer) try(ctx context.Context, t driver.Transaction) driver.Result {
 	if err := p.prepare(ctx, t); err != nil {
 		return driver.Result{Err: err}
 	}
