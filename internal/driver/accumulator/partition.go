@@ -126,7 +126,7 @@ func (a *Accumulator) countSmall(writes []*Write) int {
 	if a.batchRecords < fewRecords {
 		return 0
 	}
-	if i := slices.IndexFunc(writes, func(w *Write) bool { return w.size > a.batchBytes/fewRecords }); i >= 0 {
+	if i := slices.IndexFunc(writes, func(w *Write) bool { return w.share() > a.batchRoom()/fewRecords }); i >= 0 {
 		return i
 	}
 	return len(writes)

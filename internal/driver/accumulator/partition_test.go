@@ -3,6 +3,7 @@ package accumulator
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -94,18 +95,25 @@ func TestAPipelinedClientIsGivenABacklogAtOnce(t *testing.T) {
 
 func TestNothingFollowsWhatAPipelinedClientMayCutIntoAShortBatch(t *testing.T) {
 	property.Check(t, func(rt *rapid.T) {
-		const limit = 10_000
+		const limit, requestHeader = 10_000, 400
 		c, mayBeShort := newClient(t, Pipelined, limit), false
 		rt.Repeat(map[string]func(*rapid.T){
 			"produce": func(rt *rapid.T) {
-				c.produce(rapid.IntRange(1, 30).Draw(rt, "records"), rapid.SampledFrom([]int{0, 300, 1500, 4000}).Draw(rt, "bytes"))
+				c.produce(rapid.IntRange(1, 30).Draw(rt, "records"), rapid.SampledFrom([]int{0, 300, 1500, 1925, 4000}).Draw(rt, "bytes"))
 			},
 			"confirm": func(rt *rapid.T) {
 				c.confirm(rapid.IntRange(0, len(c.sent)).Draw(rt, "records"))
 				mayBeShort = mayBeShort && len(c.sent) > 0
 			},
 			"take": func(rt *rapid.T) {
-				taken := len(c.take())
+				writes := c.take()
+				taken := len(writes)
+				if taken > 1 && encodedSize(writes) > limit {
+					largest := slices.MaxFunc(writes, func(a, b *Write) int { return a.size - b.size })
+					if size := encodedSize(slices.Repeat([]*Write{largest}, fewRecords)); size+requestHeader > limit {
+						rt.Fatalf("a backlog may be cut into short batches, as %d of its records take %d bytes", fewRecords, size)
+					}
+				}
 				if taken > 0 && mayBeShort {
 					rt.Fatalf("%d records follow what may end in a short batch", taken)
 				}
