@@ -71,7 +71,7 @@ func (c *consumer) Forget(topic string) {
 func (c *consumer) Poll(wait time.Duration, limit int) ([]driver.Batch, error) {
 	c.forgetBatches()
 	if c.mail.deliver() {
-		wait = 0
+		wait, c.resumed = 0, c.resumed[:0] // this Poll's batches come after what a callback has resumed
 	}
 	if len(c.failures) > 0 {
 		err := c.failures[0]

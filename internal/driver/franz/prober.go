@@ -89,7 +89,7 @@ func (p *prober) conclude(probes map[driver.TopicPartition]probe, starts, ends m
 		case starts[id] < end && end < c.next.Offset:
 			f.seekAgain(id)
 		default:
-			if c.atEnd = true; c.next.Offset != end {
+			if c.atEnd, c.behind = true, false; c.next.Offset != end {
 				c.unsure = c.unsure || end < c.next.Offset
 				c.next = driver.Position{Offset: end, Epoch: driver.Unknown}
 			}
