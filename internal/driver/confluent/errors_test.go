@@ -76,4 +76,10 @@ func TestAClientWithoutALoggerWritesNothingToStderr(t *testing.T) {
 	testkit.Must(t, err)
 	_, err = consumer.Admin().ClusterID(t.Context())
 	testkit.Must(t, errors.Join(err, consumer.Close()))
+
+	// No log level silences a fatal error.
+	producer, err := openProducer(cluster, ck.ConfigMap{"bootstrap.servers": cluster.Brokers, "enable.idempotence": true}, nil)
+	testkit.Must(t, err)
+	producer.client.TestFatalError(ck.ErrOutOfOrderSequenceNumber, "fatal")
+	producer.close()
 }
