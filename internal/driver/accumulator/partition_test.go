@@ -19,11 +19,11 @@ import (
 // A client stands where a driver does, for one partition that the broker has confirmed a record of.
 type client struct {
 	*Accumulator
-	t    testing.TB
+	t    *testing.T
 	sent []*Write
 }
 
-func newClient(t testing.TB, mode Mode, batchBytes int) *client {
+func newClient(t *testing.T, mode Mode, batchBytes int) *client {
 	config := driver.ProducerConfig{Partitions: map[string]int{"t": 1}}
 	settings, err := NewSettings(driver.Properties{"partitioner": "murmur2_random", "batch.size": strconv.Itoa(batchBytes)}, config)
 	testkit.Must(t, err)
