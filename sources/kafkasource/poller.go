@@ -78,11 +78,12 @@ func (p *poller) run() {
 
 // yield lets the pipeline have the core once it has enough to last through the next fetch. A client
 // that has records never blocks, so where cores are few the poller would fill the credit with
-// records that only wait for one, and then pause. It also yields at intervals, since workers whose
-// calls have returned wait for the core too.
+// records that only wait for one, and then pause. Behind a backlog it also yields at intervals, since
+// workers whose calls have returned wait for the core too. Without one, the pipeline waits for the poller.
 func (p *poller) yield() {
 	credit := p.topics.credit
-	if p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/2/pageSize, credit.Records/2/burst) || time.Since(p.yielded) > yieldEvery {
+	enough := p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/2/pageSize, credit.Records/2/burst)
+	if enough || p.intake.backedUp && time.Since(p.yielded) > yieldEvery {
 		runtime.Gosched()
 		p.yielded = time.Now()
 	}
