@@ -69,7 +69,7 @@ type connection struct {
 	state   atomic.Pointer[string] // the latest state reached on an open socket
 }
 
-// connect does not wait for a broker. giveUp, if set, is called on an error that waiting will not cure.
+// connect does not wait for a broker. giveUp is called on an error that waiting will not cure.
 func connect(cluster kafka.Cluster, giveUp func()) (*connection, error) {
 	properties, err := driver.AdminProperties(cluster)
 	if err != nil {
@@ -77,14 +77,11 @@ func connect(cluster kafka.Cluster, giveUp func()) (*connection, error) {
 	}
 	c := &connection{brokers: properties["bootstrap.servers"]}
 	config := configOf(properties, ck.ConfigMap{"go.events.channel.size": 64, "go.produce.channel.size": 1})
-	var log *slog.Logger
-	if giveUp != nil {
-		config["debug"], config["log_level"], log = "broker", "7", slog.New(c)
-	}
-	if c.producerHandle, err = openProducer(cluster, config, log); err != nil {
+	config["debug"], config["log_level"] = "broker", "7"
+	if c.producerHandle, err = openProducer(cluster, config, slog.New(c)); err != nil {
 		return nil, err
 	}
-	c.brief = giveUp != nil
+	c.brief = true
 	c.watcher.Go(func() { c.watch(giveUp) })
 	c.admin, _ = ck.NewAdminClientFromProducer(c.client) // it fails only for a closed producer
 	return c, nil
@@ -152,12 +149,7 @@ type bystander struct {
 
 func (b *bystander) get(group string) (*ck.Consumer, error) {
 	b.once.Do(func() {
-		var properties driver.Properties
-		if properties, b.err = driver.AdminProperties(b.cluster); b.err != nil {
-			return
-		}
-		delete(properties, "receive.message.max.bytes") // a consumer holds it against a fetch size that was dropped
-		if b.handle, b.err = openConsumer(b.cluster, configOf(properties, ck.ConfigMap{"group.id": group, "enable.auto.commit": false}), nil); b.err == nil {
+		if b.handle, b.err = openUnsubscribed(b.cluster, group); b.err == nil {
 			b.handle.refreshToken() // its request for the first would come with a poll
 		}
 	})

@@ -3,6 +3,7 @@
 package confluent
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -14,14 +15,17 @@ import (
 	"github.com/eddy/eddy/kafka"
 )
 
-const rejoinPause = 2 * time.Second
+const (
+	rejoinPause = 2 * time.Second
+	// toolGroup is for a consumer without a group: the client wants one, even if it never joins.
+	toolGroup = "eddy-tool"
+)
 
 // A consumer belongs to the poller, apart from its calls in offsets.go: the client crashes
 // if Close runs beside Poll, and repeats records if another goroutine pauses.
 type consumer struct {
 	*consumerHandle
-	// describer has connections of its own, since on the consumer's each request waits behind a fetch.
-	describer *connection
+	describer *describer
 	// The handle may be replaced until the first assignment, at rejoinAt.
 	reopen   func() (*consumerHandle, error)
 	rejoinAt time.Time
@@ -63,7 +67,7 @@ func (Driver) NewConsumer(cluster kafka.Cluster, config driver.ConsumerConfig) (
 	if c.consumerHandle, err = c.reopen(); err != nil {
 		return nil, err
 	}
-	if c.describer, err = connect(cluster, nil); err != nil {
+	if c.describer, err = openDescriber(cluster, cmp.Or(config.Group, toolGroup)); err != nil {
 		_ = c.close() // it has done nothing yet
 		return nil, err
 	}
@@ -72,7 +76,7 @@ func (Driver) NewConsumer(cluster kafka.Cluster, config driver.ConsumerConfig) (
 
 func consumerConfig(properties driver.Properties) ck.ConfigMap {
 	config := configOf(properties, ck.ConfigMap{
-		"group.id": "eddy-tool", // the client wants one, even if it never joins
+		"group.id": toolGroup,
 		// By default a full queue stops fetching for a second, which costs most
 		// of the throughput. With a short backoff a small queue is enough.
 		"fetch.queue.backoff.ms": "10",
@@ -231,7 +235,7 @@ func (c *consumer) Poll(wait time.Duration, limit int) ([]driver.Batch, error) {
 	defer func() { c.polling = false }()
 	// The client has no call for several events.
 	for polled := 0; polled < limit && c.failure == nil; polled++ {
-		event := c.client.Poll(int(wait.Milliseconds()))
+		event := c.await(wait)
 		if wait = 0; event == nil {
 			break
 		}
@@ -247,6 +251,21 @@ func (c *consumer) Poll(wait time.Duration, limit int) ([]driver.Batch, error) {
 		b.Start, b.End = c.bounds(b.TopicPartition)
 	}
 	return c.batches, nil
+}
+
+// await returns the next event, or nil after the wait. A call that blocks in C keeps its processor
+// from other goroutines for up to 10 ms, so a wait no longer than that is spent in Go.
+func (c *consumer) await(wait time.Duration) ck.Event {
+	const heldFor, nap = 10 * time.Millisecond, 2 * time.Millisecond
+	if wait > heldFor {
+		return c.client.Poll(int(wait.Milliseconds()))
+	}
+	for ; ; wait -= nap {
+		if event := c.client.Poll(0); event != nil || wait <= 0 {
+			return event
+		}
+		time.Sleep(min(wait, nap))
+	}
 }
 
 func (c *consumer) handle(event ck.Event) {
