@@ -19,9 +19,6 @@ const (
 	lingerRest  = 10 * lingerLimit
 )
 
-// backlog is more records than a pipeline holds while it keeps up with the poller.
-const backlog = 16 * burst
-
 // An intake enters batches in the ledger, and queues their records for the dispatcher. It belongs to the poller.
 type intake struct {
 	life     *lifetime
@@ -30,8 +27,8 @@ type intake struct {
 	// reportCut takes a part of the log that was cut off while the group was away.
 	reportCut func(*assignment, *ledger.Cut)
 
-	// backedUp is true if the last batch found many records before it in the pipeline.
-	backedUp bool
+	// owed is how many records the source had in the pipeline after the last batch.
+	owed     int
 	lingered time.Time
 	// These are reused.
 	entries []ledger.Entry
@@ -63,7 +60,7 @@ func (in *intake) admit(a *assignment, batch *driver.Batch, now time.Time) admis
 			in.reportCut(a, got.Cut)
 		}
 		in.queue.add(a, records[:got.Entries], entries, keys, batch.Borrowed)
-		in.backedUp = got.Unsettled > backlog
+		in.owed = got.Owed
 		if got.Exhausted && !in.linger(a) {
 			a.ledger.Starve()
 			return starved

@@ -15,6 +15,8 @@ const (
 	// burst is how many records are polled before the dispatcher is woken. Waking
 	// it for each would cost as much as the poll.
 	burst = 256
+	// backlog is more records than a pipeline holds while it keeps up with the poller.
+	backlog = 16 * burst
 	// The poller looks at pauses and credit at least this often.
 	idlePoll, busyPoll = 100 * time.Millisecond, 10 * time.Millisecond
 	// Once it has had nothing to do for this long, it polls only this often, and looks at every other poll.
@@ -83,7 +85,8 @@ func (p *poller) run() {
 func (p *poller) yield() {
 	credit := p.topics.credit
 	enough := p.intake.queue.pages() >= min(pagesAhead, credit.Bytes/2/pageSize, credit.Records/2/burst)
-	if enough || p.intake.backedUp && time.Since(p.yielded) > yieldEvery {
+	backedUp := p.intake.owed > min(backlog, credit.Records/2)
+	if enough || backedUp && time.Since(p.yielded) > yieldEvery {
 		runtime.Gosched()
 		p.yielded = time.Now()
 	}

@@ -33,8 +33,8 @@ type Admission struct {
 	Entries int
 	// Exhausted is true if the partition has no credit left.
 	Exhausted bool
-	// Unsettled is how many records the partition has in the pipeline, with these.
-	Unsettled int
+	// Owed is how many records of credit all partitions use, with these.
+	Owed int
 	// Skipped is true if the partition goes on elsewhere than after the batch; see [Partition.Next].
 	Skipped bool
 	// Distrust, unless empty, says why the notes of the last owner are ignored from here on.
@@ -78,7 +78,7 @@ func (p *Partition) Admit(b Batch) (a Admission) {
 	}
 	p.inLog = true
 	p.balance()
-	a.Unsettled = p.tracker.Unsettled()
+	a.Owed = p.ledger.pool.UsedRecords()
 	return a
 }
 

@@ -13,6 +13,7 @@ type Amount struct{ Records, Bytes int }
 // A Pool is the credit of one source.
 type Pool struct {
 	total, reserve, lent Amount
+	usedRecords          int
 	accounts             map[*Account]struct{}
 }
 
@@ -26,6 +27,9 @@ func (p *Pool) Resize(total Amount) {
 		p.share()
 	}
 }
+
+// UsedRecords returns how many the accounts have in use together.
+func (p *Pool) UsedRecords() int { return p.usedRecords }
 
 // An Account is the credit of one partition.
 type Account struct {
@@ -64,6 +68,7 @@ func (a *Account) Use(used Amount) {
 	borrowed := Amount{max(0, used.Records-p.reserve.Records), max(0, used.Bytes-p.reserve.Bytes)}
 	p.lent.Records += borrowed.Records - a.borrowed.Records
 	p.lent.Bytes += borrowed.Bytes - a.borrowed.Bytes
+	p.usedRecords += used.Records - a.used.Records
 	a.used, a.borrowed = used, borrowed
 }
 

@@ -43,6 +43,9 @@ func TestAStuckAccountLeavesTheOthersTheirReserves(t *testing.T) {
 	wantFill(t, "the second", second, 1, 20)
 	stuck.Use(Amount{Records: 50})
 	wantFill(t, "the third, after 30 came back,", third, 1, 20+30)
+	if used := pool.UsedRecords(); used != 120 {
+		t.Errorf("%d records are in use, want all 120", used)
+	}
 	stuck.Close()
 	third.Close()
 	wantFill(t, "the second, left alone,", second, 1, 120)
