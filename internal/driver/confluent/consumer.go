@@ -260,12 +260,14 @@ func (c *consumer) await(wait time.Duration) ck.Event {
 	if wait > heldFor {
 		return c.client.Poll(int(wait.Milliseconds()))
 	}
-	for ; ; wait -= nap {
-		if event := c.client.Poll(0); event != nil || wait <= 0 {
-			return event
-		}
-		time.Sleep(min(wait, nap))
+	event := c.client.Poll(0)
+	if event != nil || wait <= 0 {
+		return event
 	}
+	for deadline := time.Now().Add(wait); event == nil && time.Now().Before(deadline); event = c.client.Poll(0) {
+		time.Sleep(min(time.Until(deadline), nap))
+	}
+	return event
 }
 
 func (c *consumer) handle(event ck.Event) {

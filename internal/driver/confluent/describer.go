@@ -38,7 +38,7 @@ func openDescriber(cluster kafka.Cluster, group string) (*describer, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background()) //nolint:gosec // close calls stop.
+	ctx, stop := context.WithCancel(context.Background())
 	d := &describer{consumerHandle: handle, stop: stop, stopped: make(chan struct{})}
 	d.admin, _ = ck.NewAdminClientFromConsumer(handle.client) // it fails only for a closed consumer
 	go d.drain(ctx)
