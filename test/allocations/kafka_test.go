@@ -76,7 +76,13 @@ func TestAllocationsForEachRecord(t *testing.T) {
 		// It is read, decoded, encoded and staged twice: on its way to the shuffle, and to the changelog.
 		"window": {source(kafkasource.Credit(2*inFlight, 1<<20)).TryMap(kafka.DecodeJSON[order]).Via(counts), 28},
 	} {
-		got := allocationsForEach(func() {
+		roundUp := int64(records / 2)
+		if name == "window" {
+			// The race detector has a sync.Pool drop a quarter of what it is given. Here one is used
+			// twice for each record, and another must first be filled for twice the credit.
+			roundUp = records / 5
+		}
+		got := allocationsForEach(roundUp, func() {
 			if err := tc.pipeline.Run(t.Context(), testrun.Quiet); err != nil {
 				t.Fatal(err)
 			}
@@ -92,13 +98,13 @@ func TestAllocationsForEachRecord(t *testing.T) {
 
 // allocationsForEach counts eddy's own allocations, and not those of the client or the
 // broker. Each site's share is rounded, which leaves out what a run or a commit costs.
-func allocationsForEach(work func()) (n int64) {
+func allocationsForEach(roundUp int64, work func()) (n int64) {
 	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
 	runtime.MemProfileRate = 1
 	before := allocationsBySite()
 	work()
 	for site, count := range allocationsBySite() {
-		n += (count - before[site] + records/2) / records
+		n += (count - before[site] + roundUp) / records
 	}
 	return n
 }
