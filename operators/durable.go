@@ -39,14 +39,14 @@ func newGrouping[S, T any, K comparable](shape string, key func(T) K, limits bou
 }
 
 // newProgram lacks what is done at the owner of a key.
-func (g grouping[T, K, S]) newProgram[U any](mistakes ...error) keyed.Program[T, U] {
+func (g *grouping[T, K, S]) newProgram[U any](mistakes ...error) keyed.Program[T, U] {
 	return keyed.Program[T, U]{
 		Layout: g.Layout, Mistake: errors.Join(append(mistakes, needFuncs(g.keyOf != nil), g.Validate())...), Route: g.route,
 		Describe: func(key string, row keyed.Row) any { return Keyed[string, string]{Key: key, Value: string(row.Value)} },
 	}
 }
 
-func (g grouping[T, K, S]) route(at keyed.Reading, v T) (keyed.Routing, error) {
+func (g *grouping[T, K, S]) route(at keyed.Reading, v T) (keyed.Routing, error) {
 	key, err := keyed.EncodeKey(g.keyOf(v))
 	if g.byPartition {
 		var partition string
@@ -60,7 +60,7 @@ func (g grouping[T, K, S]) route(at keyed.Reading, v T) (keyed.Routing, error) {
 }
 
 // split undoes route.
-func (g grouping[T, K, S]) split(stored string) (partition string, key K, err error) {
+func (g *grouping[T, K, S]) split(stored string) (partition string, key K, err error) {
 	if g.byPartition {
 		partition, stored, _ = strings.Cut(stored, " ")
 	}
@@ -68,7 +68,7 @@ func (g grouping[T, K, S]) split(stored string) (partition string, key K, err er
 	return partition, key, err
 }
 
-func (g grouping[T, K, S]) load(c *keyed.Call, row string) (state S, exists bool, _ error) {
+func (g *grouping[T, K, S]) load(c *keyed.Call, row string) (state S, exists bool, _ error) {
 	stored, err := c.Load(row)
 	if err != nil {
 		return state, false, err
@@ -77,7 +77,7 @@ func (g grouping[T, K, S]) load(c *keyed.Call, row string) (state S, exists bool
 	return state, stored.Value != nil, err
 }
 
-func (g grouping[T, K, S]) save(c *keyed.Call, row string, state S, wakeAt int64) error {
+func (g *grouping[T, K, S]) save(c *keyed.Call, row string, state S, wakeAt int64) error {
 	stored, err := g.Write(state)
 	stored.WakeAt = wakeAt
 	c.Save(row, stored)

@@ -75,4 +75,13 @@ func rowAt(key string, start int64) string {
 	return key + "@" + string(utc(start).AppendFormat(room[:0], time.RFC3339Nano))
 }
 
+// startOfRow undoes [rowAt].
+func startOfRow(row string) (int64, error) {
+	start, err := time.Parse(time.RFC3339Nano, row[strings.LastIndexByte(row, '@')+1:])
+	if err != nil {
+		return 0, retry.Permanent(fmt.Errorf("a stored window's key does not end in its start: %w", err))
+	}
+	return start.UnixNano(), nil
+}
+
 func keyBeforeSuffix(row string) string { return row[:max(0, strings.LastIndexByte(row, '@'))] }

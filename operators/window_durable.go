@@ -1,43 +1,53 @@
 package operators
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/eddy/eddy/internal/keyed"
 )
 
-// A storedPane is an open window in a row. Times are Unix nanoseconds.
-type storedPane[A any] struct {
-	Start, End int64
-	Count      int
-	Value      A
-	// Settled, if set, is the time through which an earlier release has emitted its key's sessions.
-	Settled *int64 `json:",omitempty"`
-}
-
-// durableWindows is [Windows] on rows. A fixed window has a row of its own, so that neither a
-// backlog nor a result that waits slows its key's other windows. A key's sessions share one.
-type durableWindows[T any, K comparable, A any] struct {
+// durableWindows is [Windows] on rows that hold an S.
+type durableWindows[T any, K comparable, A, S any] struct {
 	Windows[T, K, A]
-	rows grouping[T, K, []storedPane[A]]
+	rows grouping[T, K, S]
 }
 
 func (w Windows[T, K, A]) program() keyed.Program[T, Window[K, A]] {
-	d := durableWindows[T, K, A]{w, newGrouping[[]storedPane[A]](w.describe(), w.key, bounds{byPartition: w.byPartition})}
-	d.rows.Flushes = true
-	if !w.shape.isSession() {
-		d.rows.KeyOfRow = keyBeforeSuffix
+	if w.shape.isSession() {
+		d := sessionWindows[T, K, A]{w.onRows[[]storedSession[A]]()}
+		return d.newProgram(d.add, d.close)
 	}
+	d := fixedWindows[T, K, A]{w.onRows[storedWindow[A]]()}
+	d.rows.KeyOfRow = keyBeforeSuffix
+	return d.newProgram(d.add, d.close)
+}
+
+func (w Windows[T, K, A]) onRows[S any]() durableWindows[T, K, A, S] {
+	d := durableWindows[T, K, A, S]{w, newGrouping[S](w.describe(), w.key, bounds{byPartition: w.byPartition})}
+	d.rows.Flushes = true
 	if size := time.Duration(w.shape.size); w.eventTime != nil {
 		d.rows.Clock = &keyed.Clock{Lateness: w.lateness, IdleAfter: w.idleAfter, Reach: size, Lag: size, Retire: retireCheckpoint}
 	}
-	p := d.rows.newProgram[Window[K, A]](w.validate())
-	p.Route, p.Element, p.Timer = d.route, d.add, d.close
+	return d
+}
+
+// newProgram calls add with the elements that are in time.
+func (d *durableWindows[T, K, A, S]) newProgram(
+	add func(*keyed.Call, T) error, timer func(context.Context, *keyed.Call, keyed.Row) ([]Window[K, A], error),
+) keyed.Program[T, Window[K, A]] {
+	p := d.rows.newProgram[Window[K, A]](d.validate())
+	p.Route, p.Timer = d.route, timer
+	checkInTime := d.checkInTime
+	p.Element = func(_ context.Context, c *keyed.Call, v T) ([]Window[K, A], error) {
+		if d.eventTime == nil {
+			c.Stamp = keyed.Stamp{Time: time.Now().UnixNano(), Settled: keyed.Never}
+		} else if err := checkAtOwner(c, checkInTime); err != nil {
+			return nil, err
+		}
+		return nil, add(c, v)
+	}
 	return p
 }
 
@@ -54,7 +64,7 @@ func (w Windows[T, K, A]) describe() string {
 	return text
 }
 
-func (d durableWindows[T, K, A]) route(at keyed.Reading, v T) (keyed.Routing, error) {
+func (d *durableWindows[T, K, A, S]) route(at keyed.Reading, v T) (keyed.Routing, error) {
 	to, err := d.rows.route(at, v)
 	if err != nil || d.eventTime == nil {
 		return to, err
@@ -78,89 +88,10 @@ func (d durableWindows[T, K, A]) route(at keyed.Reading, v T) (keyed.Routing, er
 	return to, nil
 }
 
-func (d durableWindows[T, K, A]) add(_ context.Context, c *keyed.Call, v T) ([]Window[K, A], error) { //nolint:unparam // Every stateful function has this form.
-	if d.eventTime == nil {
-		c.Stamp = keyed.Stamp{Time: time.Now().UnixNano(), Settled: keyed.Never}
-	} else if err := checkAtOwner(c, d.checkInTime); err != nil {
-		return nil, err
-	}
-	if d.shape.isSession() {
-		return nil, d.addToSession(c, v)
-	}
-	first, last := d.shape.starts(c.Time)
-	for start := first; start <= last; start += d.shape.slide {
-		if start+d.shape.size <= c.Settled {
-			continue
-		}
-		row := rowAt(c.Key, start)
-		open, _, err := d.rows.load(c, row)
-		if err != nil {
-			return nil, err
-		}
-		if len(open) == 0 {
-			open = []storedPane[A]{{Start: start, End: start + d.shape.size}}
-		}
-		open[0].Count, open[0].Value = open[0].Count+1, d.fold(open[0].Value, v)
-		if err := d.save(c, row, open); err != nil {
-			return nil, err
-		}
-	}
-	return nil, nil
-}
-
-func (d durableWindows[T, K, A]) addToSession(c *keyed.Call, v T) error {
-	open, _, err := d.rows.load(c, c.Key)
-	if err != nil {
-		return err
-	}
-	joined := storedPane[A]{Start: c.Time, End: c.Time + d.shape.size}
-	if c.Settled != keyed.Never {
-		joined.Settled = &c.Settled
-	}
-	open = slices.DeleteFunc(open, func(p storedPane[A]) bool {
-		if p.End <= c.Time || c.Time+d.shape.size <= p.Start {
-			return false
-		}
-		if joined.Count > 0 {
-			p.Value = d.merge(joined.Value, p.Value)
-		}
-		joined = storedPane[A]{min(joined.Start, p.Start), max(joined.End, p.End), joined.Count + p.Count, p.Value, joined.Settled}
-		if p.Settled == nil || joined.Settled != nil && *p.Settled < *joined.Settled {
-			joined.Settled = p.Settled
-		}
-		return true
-	})
-	joined.Count, joined.Value = joined.Count+1, d.fold(joined.Value, v)
-	i, _ := slices.BinarySearchFunc(open, joined.Start, func(p storedPane[A], start int64) int { return cmp.Compare(p.Start, start) })
-	return d.save(c, c.Key, slices.Insert(open, i, joined))
-}
-
-func (d durableWindows[T, K, A]) save(c *keyed.Call, row string, open []storedPane[A]) error {
-	if len(open) == 0 {
-		c.Save(row, keyed.Row{})
-		return nil
-	}
-	return d.rows.save(c, row, open, d.wakeTime(open[0].End))
-}
-
 // wakeTime returns a window's end in the store's time.
-func (d durableWindows[T, K, A]) wakeTime(end int64) int64 {
+func (d *durableWindows[T, K, A, S]) wakeTime(end int64) int64 {
 	if d.eventTime == nil {
 		return keyed.WakeTime(utc(end))
 	}
 	return eventWakeTime(end)
-}
-
-func (d durableWindows[T, K, A]) close(_ context.Context, c *keyed.Call, row keyed.Row) (closed []Window[K, A], _ error) {
-	partition, key, badKey := d.rows.split(d.rows.KeyOf(c.Key))
-	open, err := d.rows.Read(row)
-	if err = errors.Join(err, badKey); err != nil {
-		return nil, err
-	}
-	for ; len(open) > 0 && (c.Final || d.wakeTime(open[0].End) <= c.Now); open = open[1:] {
-		if p := open[0]; p.Settled == nil || p.End > *p.Settled {
-			closed = append(closed, Window[K, A]{Partition: partition, Key: key, Start: utc(p.Start), End: utc(p.End), Count: p.Count, Value: p.Value})
-		}
-	}
-	return closed, d.save(c, c.Key, open)
 }

@@ -70,7 +70,7 @@ func NewStore[K comparable, S any](name string, settings Settings) Store[K, S] {
 }
 
 // Validate returns the mistakes made in describing the store. Only one without any may be used.
-func (s Store[K, S]) Validate() error {
+func (s *Store[K, S]) Validate() error {
 	if s.mistake == nil && s.codec == nil {
 		return errors.New("the store is the zero value; make it with state.New")
 	}
@@ -78,7 +78,7 @@ func (s Store[K, S]) Validate() error {
 }
 
 // Read returns a row's state, which shares no memory with any other, or the zero S if it has none.
-func (s Store[K, S]) Read(row Row) (state S, err error) {
+func (s *Store[K, S]) Read(row Row) (state S, err error) {
 	if row.Value == nil {
 		return state, nil
 	}
@@ -89,7 +89,7 @@ func (s Store[K, S]) Read(row Row) (state S, err error) {
 }
 
 // Write returns a row that holds state, and has no timer.
-func (s Store[K, S]) Write(state S) (Row, error) {
+func (s *Store[K, S]) Write(state S) (Row, error) {
 	value, err := s.codec.Encode(state)
 	if err != nil {
 		return Row{}, permanent("the new state cannot be encoded: %w", err)
@@ -101,7 +101,7 @@ func (s Store[K, S]) Write(state S) (Row, error) {
 }
 
 // Open fills the cell for one call. Nothing that is done to it changes the row.
-func (s Store[K, S]) Open(c *Cell[K, S], key string, row Row) (err error) {
+func (s *Store[K, S]) Open(c *Cell[K, S], key string, row Row) (err error) {
 	if c.key, err = DecodeKey[K](key); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (s Store[K, S]) Open(c *Cell[K, S], key string, row Row) (err error) {
 }
 
 // Close returns the row that a call has left, and whether that must be saved.
-func (s Store[K, S]) Close(c *Cell[K, S]) (_ Row, changed bool, _ error) {
+func (s *Store[K, S]) Close(c *Cell[K, S]) (_ Row, changed bool, _ error) {
 	if !c.set {
 		return c.row, c.changed, nil
 	}
