@@ -21,9 +21,6 @@ type stateCall[T, U any] struct {
 	// row is a timer's, as it was last loaded.
 	row     keyed.Row
 	results []U
-
-	// call is that of the current attempt. Its Load and the room for its changes outlast reuse.
-	call keyed.Call
 }
 
 // newCall returns an empty call, which it may have used before. It is safe for concurrent use.
@@ -31,7 +28,6 @@ func (s *stateful[T, U]) newCall(kind keyed.Kind, key string, stamp keyed.Stamp)
 	t, reused := s.spareCalls.Get().(*stateCall[T, U])
 	if !reused {
 		t = new(stateCall[T, U])
-		t.call.Load = t.load
 	}
 	t.owner, t.task, t.kind, t.key, t.stamp = s, t, kind, key, stamp
 	return t
@@ -39,13 +35,36 @@ func (s *stateful[T, U]) newCall(kind keyed.Kind, key string, stamp keyed.Stamp)
 
 func (t *stateCall[T, U]) recycle() {
 	spares := &t.owner.spareCalls
-	*t = stateCall[T, U]{call: t.emptyCall()}
+	*t = stateCall[T, U]{}
 	spares.Put(t)
 }
 
-func (t *stateCall[T, U]) emptyCall() keyed.Call {
-	clear(t.call.Changes)
-	return keyed.Call{Load: t.call.Load, Changes: t.call.Changes[:0]}
+// A rowView is what an attempt has of its key's rows. It is lent for the attempt alone, so
+// that the calls which wait stay small.
+type rowView struct {
+	keyed.Call
+	scope Scope
+}
+
+func (s *stateful[T, U]) borrowView(scope Scope) *rowView {
+	view, reused := s.spareViews.Get().(*rowView)
+	if !reused {
+		view = s.newView()
+	}
+	view.scope = scope
+	return view
+}
+
+func (s *stateful[T, U]) newView() *rowView {
+	view := new(rowView)
+	view.Load = func(key string) (keyed.Row, error) { return s.load(view.scope, key) }
+	return view
+}
+
+func (s *stateful[T, U]) returnView(view *rowView) {
+	clear(view.Changes)
+	view.Key, view.Changes, view.scope = "", view.Changes[:0], Scope{}
+	s.spareViews.Put(view)
 }
 
 func (t *stateCall[T, U]) input() any {
@@ -58,8 +77,9 @@ func (t *stateCall[T, U]) input() any {
 
 func (t *stateCall[T, U]) attempt(ctx context.Context, _ func(error)) (err error) {
 	var results []U
-	t.call = t.emptyCall()
-	call := &t.call
+	view := t.owner.borrowView(t.scope)
+	defer t.owner.returnView(view)
+	call := &view.Call
 	call.Key, call.Stamp, call.Now, call.Final = t.key, t.stamp, t.now(), t.final
 	switch t.kind {
 	case keyed.Called:
@@ -88,9 +108,9 @@ func (t *stateCall[T, U]) now() int64 {
 	return t.owner.keeper.Watermark(t.scope)
 }
 
-func (t *stateCall[T, U]) load(key string) (keyed.Row, error) {
-	row, err := t.owner.keeper.Load(t.scope, key)
-	if layout := &t.owner.program.Layout; layout.Expiry > 0 && layout.Expired(row, time.Now().UnixMilli()) {
+func (s *stateful[T, U]) load(scope Scope, key string) (keyed.Row, error) {
+	row, err := s.keeper.Load(scope, key)
+	if layout := &s.program.Layout; layout.Expiry > 0 && layout.Expired(row, time.Now().UnixMilli()) {
 		return keyed.Row{}, err
 	}
 	return row, err

@@ -27,6 +27,7 @@ type stateful[T, U any] struct {
 
 	// spareCalls are not among the stage's spares, as elements and timers may come from different segments.
 	spareCalls sync.Pool
+	spareViews sync.Pool
 }
 
 func openStateful[T, U any](program keyed.Program[T, U]) func(*step) error {
