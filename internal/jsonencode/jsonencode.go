@@ -46,7 +46,9 @@ func UnescapedOf[T any]() func(T) ([]byte, error) {
 	}
 }
 
-func lacksEscapes(data []byte) bool { return !bytes.Contains(data, []byte(`\u`)) }
+func lacksEscapes(data []byte) bool {
+	return bytes.IndexByte(data, '\\') < 0 || !bytes.Contains(data, []byte(`\u`))
+}
 
 func encode(v any, options jsonv2.Options) ([]byte, error) {
 	data, err := jsonv2.Marshal(v, options)

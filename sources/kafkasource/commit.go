@@ -23,7 +23,7 @@ const idleReview, idleCommit = time.Second, 5 * time.Second
 var errNoAnswer = errors.New("the broker did not answer in time")
 
 // A committer writes what the ledger proposes, one commit or transaction at a time. Other
-// goroutines call only commitBy, awaitCommit, confirm, stage and notePollError.
+// goroutines call only commitBy, awaitCommit, confirm, stage, stageAsIs and notePollError.
 type committer struct {
 	life     *lifetime
 	topics   *topics
@@ -32,6 +32,8 @@ type committer struct {
 	catalog  *catalog
 	counts   *counts
 	requests chan commitRequest
+	// clocksMoved receives after a transaction that has changed a store's event time.
+	clocksMoved chan struct{}
 	// lockedOut is set once a broker has refused the login of the group's consumer.
 	lockedOut atomic.Bool
 
@@ -42,7 +44,7 @@ type committer struct {
 func newCommitter(life *lifetime, t *topics, books *ledger.Ledger, group driver.Offsets, c *catalog, n *counts) *committer {
 	return &committer{
 		life: life, topics: t, ledger: books, offsets: group, catalog: c, counts: n,
-		requests: make(chan commitRequest), notesLimit: offsets.DefaultLimit,
+		requests: make(chan commitRequest), clocksMoved: make(chan struct{}, 1), notesLimit: offsets.DefaultLimit,
 	}
 }
 

@@ -127,7 +127,10 @@ func (d *dispatcher) send(queued *arrival) bool {
 // deliver sends a record, unless it stays in the log. With err, it goes to the failure handlers unrun.
 func (d *dispatcher) deliver(queued *arrival, err error) (dispatched, more bool) {
 	a := queued.assignment
-	m := flow.Message[kafka.Record]{Origin: new(queued.origin), Key: queued.key, Position: queued.packed.Offset(), Err: err}
+	m := flow.Message[kafka.Record]{Key: queued.key, Position: queued.packed.Offset(), Err: err}
+	if !a.route.isShuffle() { // whose records bring their own
+		m.Origin = new(queued.origin)
+	}
 	queued.unpack(&m.Value)
 	if a.ledger.Screens() && (err == nil || a.canKey(m.Position)) {
 		inherited, runs := a.ledger.Screen(m.Position, a.keys.inForce(d.out, &m.Value), a.route.written(&m.Value))

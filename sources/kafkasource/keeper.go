@@ -118,7 +118,7 @@ func (k keeper) shuffle(scope flow.Scope, to keyed.Routing, element []byte) erro
 	}
 	r := kafka.Record{Topic: k.owner, Key: []byte(to.Key), Value: value.Encode()}
 	r.Partition = accumulator.JavaPartition(r.Key, k.Partitions)
-	if err := k.committer.stage(scope, link.Output{Step: k.owner, Record: r}); err != nil {
+	if err := k.committer.stageAsIs(scope, &link.Output{Step: k.owner, Record: r, Recovery: value.Origin == nil && !hasOrigin(scope)}); err != nil {
 		return driver.Refused(r.Topic, err)
 	}
 	return nil

@@ -106,7 +106,7 @@ func (m *member) begin(ctx context.Context) error {
 	m.poller.rebalancer.keys.learn(m.dispatcher.out, m.dispatcher.stores)
 	if len(m.dispatcher.stores) > 0 {
 		m.life.callers.Go(m.restorer.run)
-		m.life.callers.Go(func() { m.dispatcher.fireTimers(m.committer.ledger) })
+		m.life.callers.Go(func() { m.dispatcher.fireTimers(m.committer.ledger, m.committer.clocksMoved) })
 	}
 	m.life.callers.Go(m.catchUp.run)
 	m.life.callers.Go(m.committer.run)

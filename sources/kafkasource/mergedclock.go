@@ -79,7 +79,7 @@ func (p *statePartition) closesAt() (int64, bool) {
 
 // mergeClocks appends to a proposal the merged clocks that its commits change. The partitions must
 // have been counted since it was made, or a watermark could pass the records of one that was just added.
-func (m *membership) mergeClocks(proposal *ledger.Proposal, partitions map[string]int) {
+func (m *membership) mergeClocks(proposal *ledger.Proposal, partitions map[string]int) (moved bool) {
 	for id, commit := range proposal.Commits {
 		a := m.assignments[id]
 		if a == nil || a.state == nil || a.state.store.clock == nil || a.state.restoring() {
@@ -92,7 +92,8 @@ func (m *membership) mergeClocks(proposal *ledger.Proposal, partitions map[strin
 		}
 		if changed {
 			record := kafka.Record{Topic: p.changelog.Topic, Partition: id.Partition, Key: []byte(stores.ClockKey), Value: merged.Encode()}
-			proposal.Outputs = append(proposal.Outputs, &driver.Output{Record: record})
+			proposal.Outputs, moved = append(proposal.Outputs, &driver.Output{Record: record}), true
 		}
 	}
+	return moved
 }

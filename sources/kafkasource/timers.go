@@ -14,13 +14,17 @@ import (
 const timerInterval = 100 * time.Millisecond
 
 // fireTimers has the dispatcher send the keys whose committed rows are due, until reading ends.
-func (d *dispatcher) fireTimers(books *ledger.Ledger) {
+func (d *dispatcher) fireTimers(books *ledger.Ledger, clocksMoved <-chan struct{}) {
 	ticks := time.Tick(timerInterval)
 	for {
 		select {
 		case <-d.life.reading.Done():
 			return
 		case <-ticks:
+		case <-clocksMoved:
+			if d.queue.pages() > 0 { // behind a backlog, one review a tick is enough
+				continue
+			}
 		}
 		woken := books.Idle() // first, so that it tells of any commit after the review
 		var found []dueRows

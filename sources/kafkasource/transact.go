@@ -37,23 +37,34 @@ func (c *committer) start(ctx context.Context) (err error) {
 
 // stage keeps a sink's output until its records enter a transaction.
 func (c *committer) stage(scope flow.Scope, output link.Output) error {
+	// A timer's failure has no record that could come back, so it costs no other output.
+	output.Recovery = output.Recovery || !hasOrigin(scope)
+	return c.stageAsIs(scope, &output)
+}
+
+func hasOrigin(scope flow.Scope) bool {
+	for member := range scope.Members() {
+		if _, isRecord := member.OriginAs[kafka.Record](); isRecord {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *committer) stageAsIs(scope flow.Scope, output *link.Output) error {
 	if err := c.txn.Check(output.Record); err != nil {
 		return err
 	}
 	var room [1]ledger.Ref
-	members, hasOrigin := room[:0], false
+	members := room[:0]
 	for member := range scope.Members() {
 		a, ok := member.Partition().Info().(*assignment)
 		if !ok || !c.ledger.Holds(a.ledger) {
 			return errors.New("an output of another source cannot join this source's transactions; give that source a sink of its own")
 		}
 		members = append(members, ledger.Ref{Partition: a.ledger, Offset: member.Position()})
-		_, isRecord := member.OriginAs[kafka.Record]()
-		hasOrigin = hasOrigin || isRecord
 	}
-	// A timer's failure has no record that could come back, so it costs no other output.
-	output.Recovery = output.Recovery || !hasOrigin
-	return c.ledger.Stage(output, members)
+	return c.ledger.Stage(*output, members)
 }
 
 // commitTransaction writes the outputs of the settled records together with their offsets.
@@ -83,7 +94,7 @@ func (c *committer) commitTransaction(propose func() *ledger.Proposal) error {
 	if err != nil {
 		return err
 	}
-	members.mergeClocks(proposal, partitions)
+	movesClocks := members.mergeClocks(proposal, partitions)
 	if !proposal.Current() {
 		return c.commitTransaction(propose)
 	}
@@ -101,6 +112,12 @@ func (c *committer) commitTransaction(propose func() *ledger.Proposal) error {
 	if proposal.Conclude(result); result.Err == nil {
 		c.counts.commits.Add(1)
 		c.counts.transactions.Add(1)
+		if movesClocks {
+			select {
+			case c.clocksMoved <- struct{}{}:
+			default:
+			}
+		}
 		return nil
 	}
 	c.counts.abortedTransactions.Add(1)

@@ -74,7 +74,7 @@ func TestAllocationsForEachRecord(t *testing.T) {
 		// and value, the slot, turn and output, and the cache's key and value.
 		"state": {source().Map(keyOf).ProcessState(state.New[string, order]("orders", state.Partitioned()), itself, keep), 13},
 		// It is read, decoded, encoded and staged twice: on its way to the shuffle, and to the changelog.
-		"window": {source(kafkasource.Credit(2*inFlight, 1<<20)).TryMap(kafka.DecodeJSON[order]).Via(counts), 28},
+		"window": {source(kafkasource.Credit(2*inFlight, 1<<20)).TryMap(kafka.DecodeJSON[order]).Via(counts), 26},
 	} {
 		roundUp := int64(records / 2)
 		if name == "window" {
