@@ -91,7 +91,7 @@ func newFetcher(conn *connector, mail *mailbox, fail func(error)) (*fetcher, err
 		// Within a session the broker chooses the order of partitions, and not every broker lets them take turns.
 		kgo.DisableFetchSessions(),
 		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(partitionBytes),
-		kgo.WithDecompressor(unpacker), kgo.WithHooks(unpacker, trip),
+		kgo.WithDecompressor(unpacker), kgo.WithHooks(unpacker, trip), kgo.WithPools(new(recordPool)),
 		kgo.FetchMinBytes(minBytes),
 		kgo.FetchMaxWait(max(conn.millis("fetch.wait.max.ms", 100*time.Millisecond), 10*time.Millisecond)),
 	}
@@ -200,6 +200,7 @@ func (f *fetcher) read(ctx context.Context, limit int) []driver.Batch {
 			}
 		}
 	}
+	fetches.EachRecord((*kgo.Record).Recycle)
 	if len(f.records) > 0 {
 		size := 0
 		for i := range f.records {
