@@ -35,7 +35,7 @@ func TestWindowsWriteAndCloseTheGoldenRows(t *testing.T) {
 			program, rows := tc.windows.EventTime(func(int) time.Time { return at }).program(), map[string]keyed.Row{}
 			for _, v := range []int{3, 4} {
 				call := keyed.Call{
-					Key: key, Stamp: keyed.Stamp{Time: at.UnixNano(), Closed: keyed.Never, Settled: keyed.Never}, Now: keyed.Never,
+					Key: key, Time: at.UnixNano(), Closed: keyed.Never, Settled: keyed.Never, Now: keyed.Never,
 					Load: func(row string) (keyed.Row, error) { return rows[row], nil },
 				}
 				_, err := program.Element(t.Context(), &call, v)
