@@ -54,7 +54,7 @@ func (d *durableWindows[T, K, A, S]) newProgram(
 // describe is stored, and differs between windows whose rows mean different things.
 func (w Windows[T, K, A]) describe() string {
 	size, slide := time.Duration(w.shape.size), time.Duration(w.shape.slide)
-	text := fmt.Sprintf("windows of %v each %v", size, slide)
+	text := fmt.Sprintf("windows of %v every %v", size, slide)
 	if w.shape.isSession() {
 		text = fmt.Sprintf("sessions with a gap of %v", size)
 	}
