@@ -77,8 +77,9 @@ func (p *statePartition) closesAt() (int64, bool) {
 	return end, end > known.Watermark
 }
 
-// mergeClocks appends to a proposal the merged clocks that its commits change. The partitions must
-// have been counted since it was made, or a watermark could pass the records of one that was just added.
+// mergeClocks appends to a proposal the merged clocks that its commits change, and reports whether a
+// watermark moves. The partitions must have been counted since it was made, or a watermark could pass
+// the records of one that was just added.
 func (m *membership) mergeClocks(proposal *ledger.Proposal, partitions map[string]int) (moved bool) {
 	for id, commit := range proposal.Commits {
 		a := m.assignments[id]
@@ -92,7 +93,8 @@ func (m *membership) mergeClocks(proposal *ledger.Proposal, partitions map[strin
 		}
 		if changed {
 			record := kafka.Record{Topic: p.changelog.Topic, Partition: id.Partition, Key: []byte(stores.ClockKey), Value: merged.Encode()}
-			proposal.Outputs, moved = append(proposal.Outputs, &driver.Output{Record: record}), true
+			proposal.Outputs = append(proposal.Outputs, &driver.Output{Record: record})
+			moved = moved || merged.Watermark > p.clock.load().Watermark
 		}
 	}
 	return moved
