@@ -153,23 +153,27 @@ func TestAMemberThatLearnsOfItsEvictionWhileJoiningLosesItsPartitions(t *testing
 }
 
 func TestAnEvictedStaticMemberThatTheGroupLeavesNothingJoinsAgain(t *testing.T) {
-	r := newEmbeddedRig(t, 1, testbroker.Config{}).set("session.timeout.ms=3000", "group.instance.id=one")
+	// No session may end here. Unlike Kafka, the embedded broker would also end that of a member
+	// which is waiting to join, and never answer it.
+	r := newEmbeddedRig(t, 1, testbroker.Config{}).set("session.timeout.ms=45000", "group.instance.id=one")
 	r.write(0, "a")
 	m := r.join(accept)
 	r.waitCaughtUp()
 	fake := r.server.Fake()
 	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.UnknownMemberID})
+	var leftNothing atomic.Bool
 	fake.ControlKey(kmsg.SyncGroup.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		sync, _ := request.(*kmsg.SyncGroupRequest)
 		for i := range sync.GroupAssignment {
 			sync.GroupAssignment[i].MemberAssignment = new(kmsg.ConsumerMemberAssignment).AppendTo(nil)
 		}
 		fake.DropControl()
+		leftNothing.Store(true)
 		return nil, nil, false
 	})
 	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.RebalanceInProgress})
-	m.waitUntil("it has lost its partition", func() bool { return m.changes.len() >= 2 })
-	other := r.set("group.instance.id=other").join(accept)
+	m.waitUntil("it has lost its partition, and got none", func() bool { return m.changes.len() >= 2 && leftNothing.Load() })
+	other := r.set("group.instance.id=").join(accept)
 	r.WaitMembers(r.group, 2)
 	other.stop()
 	r.write(0, "b")
