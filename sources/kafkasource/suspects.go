@@ -20,7 +20,7 @@ import (
 
 // ErrCrashed is matched by the failure of a record that kills the process, as by os.Exit or a
 // stack overflow. The record is not run again, and skips any retry topics.
-var ErrCrashed = errors.New("the process died twice while this record ran alone, so it was not run again; the logs of those processes show why")
+var ErrCrashed = errors.New("the process died three times while this record ran alone, so it was not run again; the logs of those processes show why")
 
 // A heldRecord is on its way into the pipeline while crashes are in question.
 type heldRecord struct {
@@ -194,9 +194,9 @@ func logSuspects(log *slog.Logger, id driver.TopicPartition, base int64, left, n
 		case was&offsets.Alone == 0, left.Pardons+now.Pardons > 0:
 			continue
 		case now.Records[offset]&offsets.Blamed != 0:
-			log.Error("the process died twice while this record ran alone; it goes to the failure handlers", "suspect", offset)
+			log.Error("the process died three times while this record ran alone; it goes to the failure handlers", "suspect", offset)
 		case was&offsets.Counts != 0:
-			log.Warn("the process died while this record ran alone; if it does so again, the record goes to the failure handlers", "suspect", offset)
+			log.Warn("the process died while this record ran alone; after three such crashes, the record goes to the failure handlers", "suspect", offset)
 		default:
 			log.Warn("the process died while this record ran alone, but no other had succeeded, so the build may be at fault; "+
 				"if this goes on, mend the build or use eddy skip", "suspect", offset)

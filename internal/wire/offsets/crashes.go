@@ -44,16 +44,21 @@ const (
 	Struck
 	// Latest is true if that was the partition's last crash.
 	Latest
-	// Blamed is true once two were.
+	// Blamed is true once another was, after Struck and Extra.
 	Blamed
 	// Sent is true once it has been sent to the failure handlers.
 	Sent
 	// Keyless is true if only its key is being worked out or, once it is blamed, if that killed.
 	Keyless
+	// Extra is true if the process has died in its turn on a further occasion than Struck tells of, counted or not.
+	Extra
 )
 
 // Name is the facts that hold only for a record's turn.
 const Name = Alone | Counts | Keyless
+
+// Evidence is the facts that crashes leave against a record that is not blamed yet.
+const Evidence = Struck | Latest | Extra
 
 // Released returns c as it would be if its owner had let go of the partition.
 func (c Crashes) Released() Crashes {

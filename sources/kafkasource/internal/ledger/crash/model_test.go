@@ -312,7 +312,7 @@ func (w *world) end(m *member, c *Call) (alive bool) {
 	m.dispatching = m.dispatching && c.Kind != Dispatch
 	switch {
 	case blamed:
-		if _, kills := w.killers[at]; !kills && w.hits[at] < 2 {
+		if _, kills := w.killers[at]; !kills && w.hits[at] < 3 {
 			w.t.Fatalf("%v is blamed, though it is innocent and was hit %d times from outside", at, w.hits[at])
 		}
 		o.Send(offset)

@@ -3,11 +3,12 @@
 //
 //   - after one crash, few records run at once, and a commit says beforehand how far they reach;
 //   - after two, those run alone in the process, each named in a commit first;
-//   - a record is blamed once the process has died twice with its name in the commit.
+//   - a record is blamed once the process has died three times with its name in the commit. Two would
+//     not do: each new owner begins with the same records, so kills from outside can hit one twice.
 //
-// Such a death counts only if another record, a witness, had just succeeded in that process. So a
-// build that dies on every record blames none. And where a process has seen that a crash came
-// from outside, the next few are pardoned.
+// Two of those deaths must count, which they do only if another record, a witness, had just succeeded
+// in that process. So a build that dies on every record blames none. And where a process has seen
+// that a crash came from outside, the next few are pardoned.
 //
 // It does no I/O and has no clock. Nothing here is safe for concurrent use.
 package crash
@@ -116,8 +117,11 @@ func (p *Partition) countCrash() {
 		case was&offsets.Counts == 0:
 			// It falls if an earlier record ran for want of a witness, as the doubted ones may hold every key.
 			n.Doubted = offset + 1
+			is |= offsets.Extra
 		case was&offsets.Struck == 0:
 			is |= offsets.Struck | offsets.Latest
+		case was&offsets.Extra == 0:
+			is |= offsets.Extra | offsets.Latest
 		default:
 			is = offsets.Blamed | was&offsets.Keyless
 		}
@@ -132,7 +136,7 @@ func (p *Partition) countCrash() {
 func (p *Partition) pardon(crashes int) {
 	p.notes.Pardons, p.notes.Suspects, p.notes.Doubted, p.witnessBy = min(crashes, mostPardons), 0, 0, time.Time{}
 	for offset := range p.notes.Records {
-		p.update(offset, 0, offsets.Struck|offsets.Latest)
+		p.update(offset, 0, offsets.Evidence)
 	}
 }
 
@@ -150,9 +154,12 @@ func (p *Partition) prune() {
 	if len(n.Records) < mostNamed {
 		return
 	}
-	// Those that were sent go first, the oldest of them first. Then the newest of the others.
+	// Those that no crash counted against or that were sent go first, the oldest of them first. Then the newest of the others.
 	known := slices.Sorted(maps.Keys(n.Records))
-	if i := slices.IndexFunc(known, func(offset int64) bool { return n.Records[offset]&offsets.Sent != 0 }); i >= 0 {
+	spare := func(offset int64) bool {
+		return n.Records[offset] == offsets.Extra || n.Records[offset]&offsets.Sent != 0
+	}
+	if i := slices.IndexFunc(known, spare); i >= 0 {
 		delete(n.Records, known[i])
 	} else if last := known[len(known)-1]; n.Records[last]&offsets.Alone == 0 {
 		delete(n.Records, last)
@@ -195,7 +202,7 @@ func (p *Partition) Release(stopping bool) {
 	p.notes.Running, p.notes.Started = false, 0
 	for offset := range p.unsettled {
 		if stopping {
-			p.notes.Records[offset] = offsets.Struck | offsets.Latest
+			p.notes.Records[offset] = offsets.Evidence
 			p.notes.Count = max(p.notes.Count, 1)
 		}
 	}
@@ -276,7 +283,7 @@ func (p *Partition) Settle(offset int64, done bool) {
 	}
 	if done {
 		delete(p.unsettled, offset)
-		p.update(offset, 0, offsets.Struck|offsets.Latest)
+		p.update(offset, 0, offsets.Evidence)
 	}
 }
 

@@ -20,6 +20,9 @@ type bench struct {
 
 type known = map[int64]offsets.Suspicion
 
+// lastChance is a record that the next crash blames.
+const lastChance = offsets.Alone | offsets.Counts | offsets.Evidence
+
 func newBench(left offsets.Crashes) *bench {
 	b := &bench{now: time.Unix(1<<30, 0)}
 	left.Running = true
@@ -103,7 +106,7 @@ func TestAKeyThatWasFoundIsAWitnessOnlyForProbes(t *testing.T) {
 
 func TestABlamedRecordThatNoHandlerTookIsTriedAgainAfterAStop(t *testing.T) {
 	for stopping, want := range map[bool]bool{true: false, false: true} {
-		b := newBench(offsets.Crashes{Count: 3, Records: known{3: offsets.Alone | offsets.Counts | offsets.Struck}})
+		b := newBench(offsets.Crashes{Count: 4, Records: known{3: lastChance}})
 		b.Send(3)
 		b.Release(stopping)
 		blamed := b.Open(&b.line, 0, b.Propose().Crashes, b.now).Known(3)&offsets.Blamed != 0
@@ -112,7 +115,7 @@ func TestABlamedRecordThatNoHandlerTookIsTriedAgainAfterAStop(t *testing.T) {
 }
 
 func TestAProcessThatOutlivedItsSessionBlamesNoRecordAndRunsNoneAlone(t *testing.T) {
-	struck := offsets.Crashes{Running: true, Count: 3, Suspects: 10, Records: known{3: offsets.Alone | offsets.Counts | offsets.Struck}}
+	struck := offsets.Crashes{Running: true, Count: 4, Suspects: 10, Records: known{3: lastChance}}
 	b := &bench{now: time.Unix(1<<30, 0)}
 	b.line.Survived(b.now)
 	b.Partition = b.Open(&b.line, 0, struck, b.now)
@@ -138,6 +141,42 @@ func TestARecordThatWasStruckAndSucceedsClearsTheOtherSuspects(t *testing.T) {
 	testkit.Equal(t, "pardons", b.stored.Pardons, mostPardons)
 	b.after(pardonTime)
 	testkit.Equal(t, "pardons once the search has ended", b.stored.Pardons, 0)
+}
+
+func TestARecordIsBlamedAfterThreeDeathsOfWhichTwoCount(t *testing.T) {
+	const counted, unwitnessed = offsets.Alone | offsets.Counts, offsets.Alone
+	for _, c := range []struct {
+		deaths []offsets.Suspicion
+		blamed bool
+	}{
+		{[]offsets.Suspicion{counted, counted}, false},
+		{[]offsets.Suspicion{counted, counted, counted}, true},
+		{[]offsets.Suspicion{unwitnessed, counted, counted}, true},
+		{[]offsets.Suspicion{counted, unwitnessed, counted}, true},
+		{[]offsets.Suspicion{unwitnessed, unwitnessed, unwitnessed, counted}, false},
+	} {
+		var is offsets.Suspicion
+		for _, death := range c.deaths {
+			is = newBench(offsets.Crashes{Count: 2, Records: known{3: is | death}}).Known(3)
+		}
+		if blamed := is&offsets.Blamed != 0; blamed != c.blamed {
+			t.Errorf("after deaths %v, blamed is %v", c.deaths, blamed)
+		}
+	}
+}
+
+func TestARecordThatSettlesHasNoCrashHeldAgainstIt(t *testing.T) {
+	b := newBench(offsets.Crashes{Count: 2, Records: known{3: offsets.Alone}})
+	b.Settle(3, true)
+	testkit.Equal(t, "known", b.Known(3), 0)
+}
+
+func TestRecordsThatDiedWithoutAWitnessMakeRoomForOneThatWasStruck(t *testing.T) {
+	left := offsets.Crashes{Count: 9, Records: known{20: offsets.Alone | offsets.Counts}}
+	for offset := range int64(mostNamed - 1) {
+		left.Records[offset] = offsets.Extra
+	}
+	testkit.Equal(t, "kept", slices.Sorted(maps.Keys(newBench(left).Propose().Records)), []int64{1, 2, 3, 4, 5, 6, 20})
 }
 
 func TestTheNotesKeepFewRecords(t *testing.T) {
