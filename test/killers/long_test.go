@@ -95,6 +95,14 @@ func TestAKillerInEachKindOfPipeline(t *testing.T) {
 // Catching up works out the key of every record again, which the killer does not survive.
 func TestKillersBesideAndInsideABacklog(t *testing.T) {
 	t.Parallel()
+	t.Run("with a clean stop between them", func(t *testing.T) { testKillersAndABacklog(t, syscall.SIGTERM, 5) })
+	// The kill may hit a record that runs alone. When that succeeds, the next three crashes are pardoned.
+	t.Run("with a kill between them", func(t *testing.T) { testKillersAndABacklog(t, os.Kill, mostCrashes) })
+}
+
+func testKillersAndABacklog(t *testing.T, restart os.Signal, mostForSecond int) {
+	t.Helper()
+	t.Parallel()
 	g := newGroup(t, job{KeyBy: true, Once: true}, 1)
 	g.patience = 10 * time.Minute // each suspect in the backlog takes two transactions
 	change := func(o *order) {
@@ -113,10 +121,11 @@ func TestKillersBesideAndInsideABacklog(t *testing.T) {
 	})
 	g.feed(300, 50, change)
 	g.runUntil("the first is a dead letter", func() bool { return len(g.Records(g.In+".DLQ")) == 1 })
-	g.signal(os.Kill)
-	g.Healed = true
+	g.wantCrashes(5)
+	g.signal(restart)
+	g.Healed, g.crashes = true, 0
 	g.finish()
-	g.wantCrashes(2 * 5)
+	g.wantCrashes(mostForSecond)
 }
 
 func TestAKillerThatIsSentAgainIsDeadLetteredAgain(t *testing.T) {
