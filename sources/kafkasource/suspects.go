@@ -195,6 +195,8 @@ func logSuspects(log *slog.Logger, id driver.TopicPartition, base int64, left, n
 			continue
 		case now.Records[offset]&offsets.Blamed != 0:
 			log.Error("the process died three times while this record ran alone; it goes to the failure handlers", "suspect", offset)
+		case now.Records[offset]&offsets.Evidence == offsets.Evidence:
+			log.Warn("the process died again while this record ran alone; if it does so once more, the record goes to the failure handlers", "suspect", offset)
 		case was&offsets.Counts != 0:
 			log.Warn("the process died while this record ran alone; after three such crashes, the record goes to the failure handlers", "suspect", offset)
 		default:

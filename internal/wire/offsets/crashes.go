@@ -50,7 +50,7 @@ const (
 	Sent
 	// Keyless is true if only its key is being worked out or, once it is blamed, if that killed.
 	Keyless
-	// Extra is true if the process has died in its turn on a further occasion than Struck tells of, counted or not.
+	// Extra is true if the process has died in its turn without a witness, or if a second crash was held against it.
 	Extra
 )
 

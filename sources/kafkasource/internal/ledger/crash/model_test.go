@@ -368,6 +368,27 @@ func TestOneKillerOrTwoSideBySideCostEightCrashesAtMost(t *testing.T) {
 	})
 }
 
+func TestKillersOnBothSidesOfWhatHadStartedCostEightCrashesAtMost(t *testing.T) {
+	t.Parallel()
+	property.Check(t, func(t *rapid.T) {
+		end, apart := lookahead*rapid.IntRange(1, 2).Draw(t, "lookaheads"), rapid.SampledFrom([]int{1, keys}).Draw(t, "apart")
+		w := newWorld(t, rapid.IntRange(1, 2).Draw(t, "partitions"), end+spare, rapid.IntRange(1, 3).Draw(t, "processes"))
+		w.killers[place{0, end - 1}], w.killers[place{0, end - 1 + apart}] = Dispatch, Dispatch
+		if w.mustFinish(); w.crashes > 8 || len(w.blamed) != 2 {
+			t.Fatalf("after %d crashes, %v are blamed of %v", w.crashes, w.blamed, w.killers)
+		}
+	})
+}
+
+func TestFourWitnessesServeTwoKillersAtTheEndOfTheLog(t *testing.T) {
+	t.Parallel()
+	property.Check(t, func(t *rapid.T) {
+		w := newWorld(t, 1, 26, 1)
+		w.killers[place{0, 20}], w.killers[place{0, 21}] = Step, Step
+		w.mustFinish()
+	})
+}
+
 func TestKillersAreFoundAmidKillsMovesAndFailedCommits(t *testing.T) {
 	t.Parallel()
 	property.Check(t, func(t *rapid.T) {

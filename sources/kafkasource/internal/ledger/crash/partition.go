@@ -6,9 +6,9 @@
 //   - a record is blamed once the process has died three times with its name in the commit. Two would
 //     not do: each new owner begins with the same records, so kills from outside can hit one twice.
 //
-// Two of those deaths must count, which they do only if another record, a witness, had just succeeded
-// in that process. So a build that dies on every record blames none. And where a process has seen
-// that a crash came from outside, the next few are pardoned.
+// Two of those deaths must count. One does if another record, a witness, had just succeeded in that
+// process, or if the crash before it counted. So a build that dies on every record blames none. And
+// where a process has seen that a crash came from outside, the next few are pardoned.
 //
 // It does no I/O and has no clock. Nothing here is safe for concurrent use.
 package crash
@@ -52,7 +52,7 @@ type Pipeline struct {
 
 // Survived notes that what others take for a crash was no record's doing, as when the process
 // has lost its partitions and lives. Such trouble comes in runs, which would slow the pipeline to
-// a commit for each record, and sooner or later hit one of them twice.
+// a commit for each record, and sooner or later hit one of them three times.
 func (l *Pipeline) Survived(now time.Time) { l.pardonsUntil = now.Add(pardonTime) }
 
 // Succeeded notes that a record has passed the whole pipeline.
@@ -125,7 +125,10 @@ func (p *Partition) countCrash() {
 		default:
 			is = offsets.Blamed | was&offsets.Keyless
 		}
-		n.Records[offset], named = is, named || was&offsets.Alone != 0
+		if n.Records[offset] = is; was&offsets.Alone != 0 {
+			// A second killer may lie just beyond the suspects, and would waste a crash if it ran unnamed.
+			named, n.Suspects = true, max(n.Suspects, offset+lookahead)
+		}
 	}
 	if n.Count++; !named {
 		n.Suspects = max(n.Suspects, n.Started)
@@ -154,12 +157,11 @@ func (p *Partition) prune() {
 	if len(n.Records) < mostNamed {
 		return
 	}
-	// Those that no crash counted against or that were sent go first, the oldest of them first. Then the newest of the others.
+	// The oldest that no crash counted against goes first, or the oldest that was sent, or else the newest.
 	known := slices.Sorted(maps.Keys(n.Records))
-	spare := func(offset int64) bool {
-		return n.Records[offset] == offsets.Extra || n.Records[offset]&offsets.Sent != 0
-	}
-	if i := slices.IndexFunc(known, spare); i >= 0 {
+	if i := slices.IndexFunc(known, func(offset int64) bool { return n.Records[offset] == offsets.Extra }); i >= 0 {
+		delete(n.Records, known[i])
+	} else if i := slices.IndexFunc(known, func(offset int64) bool { return n.Records[offset]&offsets.Sent != 0 }); i >= 0 {
 		delete(n.Records, known[i])
 	} else if last := known[len(known)-1]; n.Records[last]&offsets.Alone == 0 {
 		delete(n.Records, last)
@@ -253,7 +255,9 @@ func (p *Partition) runsAlone(offset int64) bool {
 // AwaitsWitness reports whether a record should let others go first, since its death would not count yet.
 func (p *Partition) AwaitsWitness(offset int64, now time.Time) bool {
 	s := p.notes.Records[offset]
-	if !p.throttled() || p.pipeline.succeeded || s&offsets.Blamed != 0 || s&offsets.Struck == 0 && offset >= p.notes.Doubted {
+	// Witnesses may be scarce, and the death that makes Extra needs none.
+	needsOne := s&offsets.Struck != 0 && s&offsets.Extra != 0 || s&offsets.Struck == 0 && offset < p.notes.Doubted
+	if !needsOne || !p.throttled() || p.pipeline.succeeded || s&offsets.Blamed != 0 {
 		return false
 	}
 	if p.witnessBy.IsZero() {

@@ -183,7 +183,7 @@ func (s *Process) clears(c *Call, now time.Time) bool {
 func (t *turn) name(kind Kind) {
 	p := t.Partition
 	was, name := p.notes.Records[t.Offset], offsets.Alone
-	// If the last crash counted against it, that witness serves once more, as there may be no other.
+	// If the last crash counted against it, that witness serves again, as there may be no other.
 	if p.pipeline.succeeded || kind == Probe && p.pipeline.keyed || was&offsets.Latest != 0 {
 		name |= offsets.Counts
 	}

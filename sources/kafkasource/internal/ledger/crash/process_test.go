@@ -171,12 +171,12 @@ func TestARecordThatSettlesHasNoCrashHeldAgainstIt(t *testing.T) {
 	testkit.Equal(t, "known", b.Known(3), 0)
 }
 
-func TestRecordsThatDiedWithoutAWitnessMakeRoomForOneThatWasStruck(t *testing.T) {
-	left := offsets.Crashes{Count: 9, Records: known{20: offsets.Alone | offsets.Counts}}
-	for offset := range int64(mostNamed - 1) {
-		left.Records[offset] = offsets.Extra
+func TestRecordsThatDiedWithoutAWitnessAreForgottenFirst(t *testing.T) {
+	left := offsets.Crashes{Count: 9, Records: known{0: offsets.Blamed | offsets.Sent, 20: offsets.Alone | offsets.Counts}}
+	for offset := range int64(mostNamed - 2) {
+		left.Records[offset+1] = offsets.Extra
 	}
-	testkit.Equal(t, "kept", slices.Sorted(maps.Keys(newBench(left).Propose().Records)), []int64{1, 2, 3, 4, 5, 6, 20})
+	testkit.Equal(t, "kept", slices.Sorted(maps.Keys(newBench(left).Propose().Records)), []int64{0, 2, 3, 4, 5, 6, 20})
 }
 
 func TestTheNotesKeepFewRecords(t *testing.T) {
