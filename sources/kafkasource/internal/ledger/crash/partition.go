@@ -157,10 +157,12 @@ func (p *Partition) prune() {
 	if len(n.Records) < mostNamed {
 		return
 	}
-	// The oldest that no crash counted against goes first, or the oldest that was sent, or else the newest.
+	// Two that died without a witness may be killers side by side. More tell of a broken build, and the
+	// oldest of them goes first. Then the oldest that was sent, or else the newest of all.
 	known := slices.Sorted(maps.Keys(n.Records))
-	if i := slices.IndexFunc(known, func(offset int64) bool { return n.Records[offset] == offsets.Extra }); i >= 0 {
-		delete(n.Records, known[i])
+	unwitnessed := slices.DeleteFunc(slices.Clone(known), func(offset int64) bool { return n.Records[offset] != offsets.Extra })
+	if len(unwitnessed) > 2 {
+		delete(n.Records, unwitnessed[0])
 	} else if i := slices.IndexFunc(known, func(offset int64) bool { return n.Records[offset]&offsets.Sent != 0 }); i >= 0 {
 		delete(n.Records, known[i])
 	} else if last := known[len(known)-1]; n.Records[last]&offsets.Alone == 0 {
@@ -252,7 +254,7 @@ func (p *Partition) runsAlone(offset int64) bool {
 	return s&offsets.Struck != 0 || p.ranAlone < mostAlone && (offset < p.notes.Suspects || !p.witnessBy.IsZero() && !p.pipeline.succeeded)
 }
 
-// AwaitsWitness reports whether a record should let others go first, since its death would not count yet.
+// AwaitsWitness reports whether a record should let others go first, so that its next death counts.
 func (p *Partition) AwaitsWitness(offset int64, now time.Time) bool {
 	s := p.notes.Records[offset]
 	// Witnesses may be scarce, and the death that makes Extra needs none.

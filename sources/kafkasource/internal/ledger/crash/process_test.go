@@ -171,12 +171,20 @@ func TestARecordThatSettlesHasNoCrashHeldAgainstIt(t *testing.T) {
 	testkit.Equal(t, "known", b.Known(3), 0)
 }
 
-func TestRecordsThatDiedWithoutAWitnessAreForgottenFirst(t *testing.T) {
+func TestTheVictimsOfABrokenBuildAreForgottenFirst(t *testing.T) {
 	left := offsets.Crashes{Count: 9, Records: known{0: offsets.Blamed | offsets.Sent, 20: offsets.Alone | offsets.Counts}}
 	for offset := range int64(mostNamed - 2) {
 		left.Records[offset+1] = offsets.Extra
 	}
 	testkit.Equal(t, "kept", slices.Sorted(maps.Keys(newBench(left).Propose().Records)), []int64{0, 2, 3, 4, 5, 6, 20})
+}
+
+func TestTwoRecordsThatDiedWithoutAWitnessOutlastThoseThatWereSent(t *testing.T) {
+	left := offsets.Crashes{Count: 4, Records: known{10: offsets.Extra, 11: offsets.Alone}}
+	for offset := range int64(mostNamed - 2) {
+		left.Records[offset] = offsets.Blamed | offsets.Sent
+	}
+	testkit.Equal(t, "kept", slices.Sorted(maps.Keys(newBench(left).Propose().Records)), []int64{1, 2, 3, 4, 5, 10, 11})
 }
 
 func TestTheNotesKeepFewRecords(t *testing.T) {
