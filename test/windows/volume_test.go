@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eddy/eddy/internal/wire/stores"
 	"github.com/eddy/eddy/kafka"
 	"github.com/eddy/eddy/kafka/kafkatest"
 )
@@ -21,24 +22,33 @@ func TestOneWindowTakesFiveMillionRecordsInFlatMemory(t *testing.T) {
 	j := newJob(broker, 1, "tumbling")
 	j.Measure = records / 10
 
+	c := j.start(t)
 	var pence int64
 	batch := make([]kafka.Record, 0, chunk)
+	flush := func() {
+		broker.Produce(j.Input, batch...)
+		batch = batch[:0]
+	}
 	for i := range records {
+		// Each measure finds the pipeline empty, since records in flight vary the heap by more than its bound.
+		measured := (i+1)%j.Measure == 0
+		if measured {
+			flush()
+			broker.WaitCaughtUp(j.Group, j.Input)
+			broker.WaitCaughtUp(j.Group, stores.ShuffleTopic(j.Group, "tumbling"))
+		}
 		o := order{Invoice: strconv.Itoa(i), Customer: "c", Quantity: int64(i % 7), UnitPrice: 0.01, Time: opening.Add(time.Duration(i) * (size / records))}
 		pence += o.pence()
-		if batch = append(batch, o.record("invoice")); len(batch) == chunk {
-			broker.Produce(j.Input, batch...)
-			batch = batch[:0]
+		if batch = append(batch, o.record("invoice")); measured || len(batch) == chunk {
+			flush()
+		}
+		if measured {
+			broker.WaitCaughtUp(j.Group, j.Input)
 		}
 	}
 	j.closeAll(broker, opening)
 
-	began := time.Now()
-	c := j.start(t)
-	if _, err := broker.Client().WaitRecords(t.Context(), j.Output, 1); err != nil {
-		t.Fatal(err)
-	}
-	t.Logf("the result came after %v", time.Since(began).Round(time.Second))
+	broker.WaitRecords(j.Output, 1)
 	broker.WaitCommit(j.Group, j.Input, 0, records)
 	if got := j.results(t, broker); len(got) != 1 || got[0].Count != records || got[0].Pence != pence {
 		t.Errorf("got %+v, want one window of %d records and %d pence", got, records, pence)
