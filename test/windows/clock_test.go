@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,6 +87,9 @@ func bytesOf(r kafka.Record) int {
 }
 
 func TestAnIdlePipelineOfSixtyPartitionsTakesLittleOfACore(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("this needs Linux")
+	}
 	const idleAfter, measured = 70 * time.Second, time.Minute
 	broker := kafkatest.New(t)
 	j := newJob(broker, manyPartitions, "tumbling")
@@ -106,9 +110,7 @@ func TestAnIdlePipelineOfSixtyPartitionsTakesLittleOfACore(t *testing.T) {
 func cpuTime(t *testing.T, pid int) (sum time.Duration) {
 	t.Helper()
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	if err != nil {
-		t.Skipf("this needs Linux: %v", err)
-	}
+	testkit.Must(t, err)
 	_, afterName, _ := strings.Cut(string(stat), ") ")
 	for _, field := range strings.Fields(afterName)[11:13] { // user and system
 		ticks, err := strconv.Atoi(field)
