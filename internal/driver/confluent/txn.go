@@ -36,6 +36,9 @@ type session struct {
 	*producerHandle
 	timeout time.Duration
 	drained chan struct{}
+	standby *standby
+	// errorLog, if set, takes the client's errors in place of its log.
+	errorLog *slog.Logger
 	// hung, if set, yields when a call that was given up has returned.
 	hung <-chan error
 
@@ -60,16 +63,25 @@ func (Driver) OpenSession(ctx context.Context, config transact.Config) (transact
 	if properties.Int("socket.timeout.ms", 0) > int(config.Lease.Milliseconds()) {
 		delete(properties, "socket.timeout.ms")
 	}
-	handle, err := openProducer(config.Cluster, configOf(properties, ck.ConfigMap{
+	settings := configOf(properties, ck.ConfigMap{
 		// A broker checks no sequence number on a producer's first batch for a partition. Should
 		// that batch fail and a second succeed, the client would report both as written.
 		"max.in.flight.requests.per.connection": 1,
 		"go.events.channel.size":                4096, "go.produce.channel.size": 1, "go.delivery.report.fields": "none",
-	}), config.Log)
-	if err != nil {
+	})
+	s := &session{timeout: config.Timeout, drained: make(chan struct{}), flushed: make(chan struct{}, 1)}
+	if config.SeldomUsed && config.Cluster.OAuthToken == nil { // a request for a token cannot wait
+		s.standby = newStandby()
+		settings["statistics.interval.ms"], settings["go.events.channel.size"] = int(standbyStatsEvery.Milliseconds()), 0
+	}
+	// Polling for the log takes an eighth of what an idle pipeline uses, so it is on only by request.
+	log := config.Log
+	if properties["debug"] == "" && properties["log_level"] == "" {
+		log, s.errorLog = nil, log
+	}
+	if s.producerHandle, err = openProducer(config.Cluster, settings, log); err != nil {
 		return nil, err
 	}
-	s := &session{producerHandle: handle, timeout: config.Timeout, drained: make(chan struct{}), flushed: make(chan struct{}, 1)}
 	go s.drain()
 	if err := s.persist(ctx, callLimit, s.client.InitTransactions); err != nil {
 		s.Close()
@@ -83,6 +95,7 @@ func (s *session) Commit(ctx context.Context) error {
 }
 
 func (s *session) Abort(ctx context.Context) error {
+	defer s.standby.enter()
 	if s.hung != nil {
 		return errHung
 	}
@@ -98,6 +111,7 @@ func (s *session) Abort(ctx context.Context) error {
 
 // Close does not wait for a hung call, without which the client cannot be closed.
 func (s *session) Close() {
+	s.standby.leave()
 	if s.hung != nil {
 		go func() {
 			<-s.hung //nolint:errcheck // its transaction is given up

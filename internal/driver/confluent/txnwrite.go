@@ -15,6 +15,7 @@ import (
 )
 
 func (s *session) Write(ctx context.Context, t driver.Transaction) error {
+	s.standby.leave()
 	s.Failures()
 	if err := s.client.BeginTransaction(); err != nil {
 		return s.explain(err)
@@ -143,6 +144,12 @@ func (s *session) drain() {
 			s.delivered(e)
 		case ck.OAuthBearerTokenRefresh:
 			s.refreshToken()
+		case *ck.Stats:
+			s.standby.wait()
+		case ck.Error:
+			if s.errorLog != nil && e.Code() != ck.ErrAllBrokersDown { // each broker's own error says more
+				s.errorLog.Warn("kafka client", "client", s.client.String(), "detail", s.secrets.Scrub(e.Error()))
+			}
 		}
 	}
 }

@@ -29,7 +29,7 @@ type sentinel struct {
 func openSentinel(ctx context.Context, of holder) (*sentinel, error) {
 	s := &sentinel{of, time.Now()}
 	s.config.ID += sentinelSuffix
-	s.config.Log, s.config.Lease = nil, max(s.config.Timeout, sentinelLease)
+	s.config.Log, s.config.Lease, s.config.SeldomUsed = nil, max(s.config.Timeout, sentinelLease), true
 	if err := s.reopen(ctx); err != nil {
 		return nil, err
 	}

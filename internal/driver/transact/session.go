@@ -39,6 +39,8 @@ type Config struct {
 	Timeout, Lease time.Duration
 	// A batch has at most BatchBytes, unless it holds one record. A record has at most RecordBytes.
 	BatchBytes, RecordBytes int
+	// SeldomUsed is true if the session mostly has no transaction, and aborts those that it has.
+	SeldomUsed bool
 
 	compressed bool
 }
