@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,12 +18,18 @@ import (
 func init() { liveOrders, backlogOrders = 10_000, 120_000 }
 
 func TestOneWindowTakesFiveMillionRecordsInFlatMemory(t *testing.T) {
+	t.Run("from a backlog", func(t *testing.T) { takeFiveMillion(t, false) })
+	// Records in flight vary the heap by more than its bound, so that is measured without any.
+	t.Run("drained for each measure", func(t *testing.T) { takeFiveMillion(t, true) })
+}
+
+func takeFiveMillion(t *testing.T, drains bool) {
 	const records, chunk, megabyte = 5_000_000, 50_000, 1 << 20
 	broker := kafkatest.New(t)
 	j := newJob(broker, 1, "tumbling")
 	j.Measure = records / 10
 
-	c := j.start(t)
+	start := sync.OnceValue(func() *consumer { return j.start(t) })
 	var pence int64
 	batch := make([]kafka.Record, 0, chunk)
 	flush := func() {
@@ -30,11 +37,11 @@ func TestOneWindowTakesFiveMillionRecordsInFlatMemory(t *testing.T) {
 		batch = batch[:0]
 	}
 	for i := range records {
-		// Each measure finds the pipeline empty, since records in flight vary the heap by more than its bound.
-		measured := (i+1)%j.Measure == 0
+		measured := drains && (i+1)%j.Measure == 0
 		if measured {
 			flush()
-			broker.WaitCaughtUp(j.Group, j.Input)
+			start()
+			broker.WaitCommit(j.Group, j.Input, 0, int64(i))
 			broker.WaitCaughtUp(j.Group, stores.ShuffleTopic(j.Group, "tumbling"))
 		}
 		o := order{Invoice: strconv.Itoa(i), Customer: "c", Quantity: int64(i % 7), UnitPrice: 0.01, Time: opening.Add(time.Duration(i) * (size / records))}
@@ -43,12 +50,15 @@ func TestOneWindowTakesFiveMillionRecordsInFlatMemory(t *testing.T) {
 			flush()
 		}
 		if measured {
-			broker.WaitCaughtUp(j.Group, j.Input)
+			broker.WaitCommit(j.Group, j.Input, 0, int64(i+1))
 		}
 	}
 	j.closeAll(broker, opening)
 
-	broker.WaitRecords(j.Output, 1)
+	c := start()
+	if _, err := broker.Client().WaitRecords(t.Context(), j.Output, 1); err != nil {
+		t.Fatal(err)
+	}
 	broker.WaitCommit(j.Group, j.Input, 0, records)
 	if got := j.results(t, broker); len(got) != 1 || got[0].Count != records || got[0].Pence != pence {
 		t.Errorf("got %+v, want one window of %d records and %d pence", got, records, pence)
@@ -68,7 +78,7 @@ func TestOneWindowTakesFiveMillionRecordsInFlatMemory(t *testing.T) {
 	}
 	// Keeping 2 bytes for each record would break the first bound, and 16 the second.
 	for _, m := range measures {
-		if first := measures[0]; m.Heap > first.Heap+8*megabyte || m.Resident > first.Resident+64*megabyte {
+		if first := measures[0]; drains && m.Heap > first.Heap+8*megabyte || m.Resident > first.Resident+64*megabyte {
 			t.Errorf("memory grew from %+v to %+v", first, m)
 		}
 	}
