@@ -53,8 +53,8 @@ func (h *consumerHandle) close() error {
 	return h.explain(h.client.Close())
 }
 
-// A producerHandle is the client's producer. Someone must drain its Events until it is closed, and
-// call refreshToken for each ck.OAuthBearerTokenRefresh.
+// A producerHandle is the client's producer. Someone must drain its Events until it is closed, but
+// for a [standby], and call refreshToken for each ck.OAuthBearerTokenRefresh.
 type producerHandle struct {
 	client *ck.Producer
 	*support

@@ -21,6 +21,9 @@ import (
 // callLimit cuts the client's transactional calls into slices, as they do not notice a cancellation.
 const callLimit = 500 * time.Millisecond
 
+// syslogError is the log_level that asks for errors only.
+const syslogError = 3
+
 var (
 	errHung        = errors.New("the producer hung while it looked for the group's coordinator, and is replaced")
 	errUnconfirmed = errors.New("the outputs were not confirmed in time")
@@ -76,7 +79,7 @@ func (Driver) OpenSession(ctx context.Context, config transact.Config) (transact
 	}
 	// Polling for the log takes an eighth of what an idle pipeline uses, so it is on only by request.
 	log := config.Log
-	if properties["debug"] == "" && properties["log_level"] == "" {
+	if properties["debug"] == "" && properties.Int("log_level", 0) <= syslogError {
 		log, s.errorLog = nil, log
 	}
 	if s.producerHandle, err = openProducer(config.Cluster, settings, log); err != nil {

@@ -147,11 +147,20 @@ func (s *session) drain() {
 		case *ck.Stats:
 			s.standby.wait()
 		case ck.Error:
-			if s.errorLog != nil && e.Code() != ck.ErrAllBrokersDown { // each broker's own error says more
-				s.errorLog.Warn("kafka client", "client", s.client.String(), "detail", s.secrets.Scrub(e.Error()))
-			}
+			s.logError(e)
 		}
 	}
+}
+
+func (s *session) logError(e ck.Error) {
+	if s.errorLog == nil || e.Code() == ck.ErrAllBrokersDown { // each broker's own error says more
+		return
+	}
+	log := s.errorLog.Warn
+	if e.IsFatal() {
+		log = s.errorLog.Error
+	}
+	log("kafka client", "client", s.client.String(), "detail", s.secrets.Scrub(e.Error()))
 }
 
 func (s *session) delivered(report *ck.Message) {

@@ -33,7 +33,7 @@ type Opener interface {
 type Config struct {
 	Cluster kafka.Cluster
 	ID      string
-	// Log takes the client's log. Nil discards it.
+	// Log takes the client's log, or at least its errors. Nil discards them.
 	Log *slog.Logger
 	// Timeout bounds the waits for a transaction, and Lease is the broker's limit on it.
 	Timeout, Lease time.Duration
