@@ -2,6 +2,7 @@ package kafkatest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -67,7 +68,9 @@ func (r *topicReader) readToEnd(ctx context.Context) ([]kafka.Record, error) {
 		}
 		r.next[partition] = max(r.next[partition], starts[partition])
 		for r.next[partition] < ends[partition] {
-			if err := r.fetch(ctx, topics[r.topic], int32(partition)); err != nil {
+			if err := r.fetch(ctx, topics[r.topic], int32(partition)); errors.Is(err, kerr.OffsetOutOfRange) {
+				return nil, errors.New("the log was trimmed while it was read") // not final: the next call finds its new start
+			} else if err != nil {
 				return nil, err
 			}
 		}

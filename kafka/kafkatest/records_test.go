@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eddy/eddy/internal/testbroker"
@@ -217,4 +219,30 @@ func TestMistakesAreRefusedWithoutWaiting(t *testing.T) {
 	}
 	_, err = client.Produce(ctx, small, nil, kafkatest.Compression("zip"))
 	testkit.ErrorSays(t, err, `unknown codec "zip"`)
+}
+
+func TestRecordsReadsOnIfTheLogIsTrimmedMeanwhile(t *testing.T) {
+	t.Parallel()
+	server := testbroker.New(t, testbroker.Config{})
+	broker, fake := kafkatest.Attach(t, server.Cluster()), server.Fake()
+	topic := broker.Topic("t", 1)
+	broker.ProduceValues(topic, "a", "b", "c")
+	client, err := kgo.NewClient(kgo.SeedBrokers(server.Cluster().Brokers))
+	testkit.Must(t, err)
+	defer client.Close()
+
+	fake.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		fake.DropControl()
+		fake.SleepControl(func() {
+			var before kadm.Offsets
+			before.AddOffset(topic, 0, 2, -1)
+			if _, err := kadm.NewClient(client).DeleteRecords(t.Context(), before); err != nil {
+				t.Error(err)
+			}
+		})
+		return nil, nil, false
+	})
+	if got := values(broker.Records(topic)); got != "c" {
+		t.Errorf("got %q, want what is left", got)
+	}
 }
